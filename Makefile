@@ -1,0 +1,50 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# The integration tests mostly wait, so more workers than cores still helps.
+WORKERS ?= 4
+
+.PHONY: demo test lint soak bench test-kind lock crd
+
+demo: .venv/demo.stamp
+	$(BIN)/sizing demo $(ARGS)
+
+test: .venv/dev.stamp
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal $(or $(ARGS),tests)
+
+lint: .venv/dev.stamp
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+soak: .venv/dev.stamp
+	$(BIN)/pytest -s --timeout 0 tests/integration/test_soak.py --soak-seconds 1800 $(ARGS)
+
+bench: .venv/demo.stamp
+	$(BIN)/python -m benchmarks $(ARGS)
+
+test-kind: .venv/dev.stamp
+	tests/kind.sh
+
+crd: .venv/demo.stamp
+	$(BIN)/python -m sizing.sandbox.crds > manifests/crds/clustersizingconfigurations.yaml
+
+# Needs uv.
+LOCK := uv pip compile pyproject.toml --quiet --universal --python-version 3.11 \
+	--generate-hashes --no-header --no-annotate
+lock:
+	$(LOCK) --extra demo --group build --group dev -o requirements/dev.txt
+	$(LOCK) --extra demo --group build -c requirements/dev.txt -o requirements/demo.txt
+	$(LOCK) -c requirements/dev.txt -o requirements/runtime.txt
+	$(subst pyproject.toml,,$(LOCK)) --group build -c requirements/dev.txt -o requirements/build.txt
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
+		"Python 3.11 or newer is needed. Name one with: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/%.stamp: requirements/%.txt pyproject.toml | $(BIN)/pip
+	@echo "Installing the locked dependencies into .venv"
+	@$(BIN)/pip install --quiet --disable-pip-version-check --require-hashes -r $<
+	@$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --no-build-isolation -e .
+	@touch $@

@@ -1,0 +1,1 @@
+"""Models of the resources, and their names, times, durations and quantities. No I/O."""

@@ -1,0 +1,1 @@
+"""Measures the real controller on a real API server."""

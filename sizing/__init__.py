@@ -1,0 +1,1 @@
+"""T-shirt sizes for HyperShift control planes. No module here is a public interface."""

@@ -1,0 +1,1 @@
+"""Joins the rules to the API server."""

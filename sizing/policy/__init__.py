@@ -1,0 +1,1 @@
+"""The sizing rules. Pure: time is an argument."""
