@@ -1,0 +1,85 @@
+{{- $writes := not .Values.dryRun -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "sizing.metadata" . | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "sizing.clusterMetadata" . | nindent 2 }}
+rules:
+  - apiGroups: [hypershift.openshift.io]
+    resources: [hostedclusters]
+    verbs: [get, list, watch{{ if $writes }}, patch{{ end }}]
+  - apiGroups: [hypershift.openshift.io]
+    resources: [hostedcontrolplanes, nodepools]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.hypershift.openshift.io]
+    resources: [clustersizingconfigurations]
+    verbs: [list, watch{{ if and $writes (include "sizing.createsConfig" .) }}, create{{ end }}]
+  # To see whether HyperShift's own sizer is on. Not a Role, since its namespace may not exist.
+  - apiGroups: [apps]
+    resources: [deployments]
+    resourceNames: [operator]
+    verbs: [list, watch]
+  {{- if $writes }}
+  - apiGroups: [hypershift.openshift.io]
+    resources: [hostedclusters/status]
+    verbs: [patch]
+  - apiGroups: [scheduling.hypershift.openshift.io]
+    resources: [clustersizingconfigurations/status]
+    verbs: [patch]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  {{- include "sizing.clusterMetadata" . | nindent 2 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: {{ include "sizing.name" . }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "sizing.name" . }}
+    namespace: {{ .Release.Namespace | quote }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "sizing.metadata" . | nindent 2 }}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [sizing-ledger]
+    verbs: [get, list, watch{{ if $writes }}, update{{ end }}]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [sizing-leader]
+    verbs: [get{{ if $writes }}, update{{ end }}]
+  {{- if $writes }}
+  # RBAC can't limit a create to one name.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "sizing.metadata" . | nindent 2 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: {{ include "sizing.name" . }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "sizing.name" . }}
+    namespace: {{ .Release.Namespace | quote }}

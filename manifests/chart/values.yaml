@@ -1,0 +1,58 @@
+# docs/install.md describes every value.
+
+image:
+  # No image is published: build one, push it, and name it here.
+  repository: hosted-cluster-sizing
+  # Empty means the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+replicaCount: 2
+resources:
+  requests:
+    cpu: 20m
+    memory: 128Mi
+  limits:
+    memory: 256Mi
+podAnnotations: {}
+
+nodeSelector: {}
+tolerations: []
+affinity: {}
+topologySpreadConstraints:
+  - maxSkew: 1
+    topologyKey: kubernetes.io/hostname
+    whenUnsatisfiable: ScheduleAnyway
+    labelSelector:
+      matchLabels:
+        app.kubernetes.io/name: hosted-cluster-sizing
+priorityClassName: ""
+
+# The flags of `sizing run`.
+dryRun: false
+selector: ""
+nodeCountSource: larger
+effects: true
+createDefaultConfig: true
+haltAfter: 5m
+hypershiftNamespace: hypershift
+leaderElect: true
+logLevel: info
+logFormat: auto
+metricsPort: 8080
+healthProbePort: 8081
+
+# The spec of the ClusterSizingConfiguration named "cluster". Empty leaves that object alone.
+config: {}
+
+serviceMonitor:
+  enabled: false
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
+networkPolicy:
+  enabled: false
+  # The peers that may scrape the metrics. Empty means any.
+  from: []

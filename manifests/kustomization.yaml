@@ -1,0 +1,13 @@
+# The chart with its default values, plus the namespace. No CRDs: HyperShift brings them.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - namespace.yaml
+  - rbac.yaml
+  - deployment.yaml
+  - service.yaml
+  - poddisruptionbudget.yaml
+images:
+  # No image is published: build one, push it, and put its repository in newName.
+  - name: hosted-cluster-sizing
+    newName: hosted-cluster-sizing
