@@ -1,0 +1,49 @@
+#!/usr/bin/env bash
+# Runs the integration scenarios against the real image, deployed on a throwaway kind cluster.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+if ! docker info >/dev/null 2>&1; then
+    echo "kind needs a running Docker engine, but 'docker info' failed." >&2
+    echo "Start Docker, or run 'make test', which needs none." >&2
+    exit 1
+fi
+
+tool() {
+    .venv/bin/python -c \
+        'import sys; from sizing.sandbox.binaries import find; print(find(sys.argv[1]))' "$1"
+}
+kind=$(tool kind)
+kubectl=$(tool kubectl)
+cluster=sizing-test-$$
+image=hosted-cluster-sizing:0.1.0
+
+# A kubeconfig of our own, so that the tests can't reach a real cluster.
+scratch=$(mktemp -d)
+export KUBECONFIG=$scratch/kubeconfig
+
+clean_up() {
+    local status=$?
+    set +e
+    if ((status != 0)) && [[ -s $KUBECONFIG ]]; then
+        "$kubectl" -n sizing-system --request-timeout 20s describe pods
+        "$kubectl" -n sizing-system --request-timeout 20s logs --prefix --tail 200 \
+            -l app.kubernetes.io/name=hosted-cluster-sizing
+    fi
+    "$kind" delete cluster --name "$cluster"
+    rm -rf "$scratch"
+    exit "$status"
+}
+trap clean_up EXIT
+trap 'exit 130' INT
+trap 'exit 143' TERM
+
+docker build --tag "$image" .
+"$kind" create cluster --name "$cluster" --wait 3m
+"$kind" load docker-image --name "$cluster" "$image"
+
+.venv/bin/python -m sizing.sandbox.crds --all | "$kubectl" create -f -
+"$kubectl" apply -k manifests/
+"$kubectl" -n sizing-system rollout status deployment/hosted-cluster-sizing --timeout 3m
+
+.venv/bin/pytest tests/integration --kubeconfig "$KUBECONFIG"
