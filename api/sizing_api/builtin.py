@@ -1,0 +1,46 @@
+"""What we read of Kubernetes' own kinds."""
+
+from pydantic import Field
+
+from sizing_api.meta import Model, Object
+
+
+class ConfigMap(Object):
+    data: dict[str, str] = Field(default_factory=dict)
+
+
+class LeaseSpec(Model):
+    holder_identity: str | None = None
+    lease_duration_seconds: int | None = None
+    acquire_time: str | None = None
+    renew_time: str | None = None
+    lease_transitions: int = 0
+
+
+class Lease(Object):
+    spec: LeaseSpec = Field(default_factory=LeaseSpec)
+
+
+class EnvVar(Model):
+    name: str
+    value: str = ""
+
+
+class Container(Model):
+    env: list[EnvVar] = Field(default_factory=list)
+
+
+class PodSpec(Model):
+    containers: list[Container]
+
+
+class PodTemplate(Model):
+    spec: PodSpec
+
+
+class DeploymentSpec(Model):
+    template: PodTemplate
+
+
+class Deployment(Object):
+    spec: DeploymentSpec

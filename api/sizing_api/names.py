@@ -1,0 +1,71 @@
+"""Names that are stored in the cluster. Those of HyperShift must match it to the letter."""
+
+import re
+from typing import NamedTuple
+
+HYPERSHIFT = "hypershift.openshift.io/"
+OURS = "tshirt-sizing.dev/"
+
+CONFIG_NAME = "cluster"
+LEDGER_NAME = "sizing-ledger"
+LEASE_NAME = "sizing-leader"
+OPERATOR_NAME = "operator"
+FIELD_MANAGER = "hostedclustersizing"
+VALIDATOR_FIELD_MANAGER = "hostedclustersizingvalidator"
+
+SIZE_LABEL = HYPERSHIFT + "hosted-cluster-size"
+OVERRIDE = HYPERSHIFT + "cluster-size-override"
+RESOURCE_BASED = HYPERSHIFT + "resource-based-cp-auto-scaling"
+RECOMMENDED = HYPERSHIFT + "recommended-cluster-size"
+SCHEDULED = HYPERSHIFT + "cluster-scheduled"
+
+HOLD = OURS + "hold"
+MIN_SIZE = OURS + "min-size"
+MIN_SIZE_UNTIL = OURS + "min-size-until"
+OVERRIDE_UNTIL = OURS + "override-until"
+PIN_REASON = OURS + "pin-reason"
+PIN_NOW = OURS + "pin-now"
+EFFECTS_RECORD = OURS + "applied-effects"
+PIN_EXPIRY = {OVERRIDE: OVERRIDE_UNTIL, MIN_SIZE: MIN_SIZE_UNTIL}
+
+REQUEST_PREFIX = "resource-request-override.hypershift.openshift.io/"
+EFFECT_ANNOTATIONS = {
+    "kasGoMemLimit": HYPERSHIFT + "kube-apiserver-gomemlimit",
+    "controlPlanePriorityClassName": HYPERSHIFT + "control-plane-priority-class",
+    "etcdPriorityClassName": HYPERSHIFT + "etcd-priority-class",
+    "APICriticalPriorityClassName": HYPERSHIFT + "api-critical-priority-class",
+    "machineHealthCheckTimeout": HYPERSHIFT + "machine-health-check-timeout",
+    "maximumRequestsInflight": HYPERSHIFT + "kube-apiserver-max-requests-inflight",
+    "maximumMutatingRequestsInflight": (
+        HYPERSHIFT + "kube-apiserver-max-mutating-requests-inflight"
+    ),
+}
+
+COMPUTED = "ClusterSizeComputed"
+REQUIRED = "ClusterSizeTransitionRequired"
+PENDING = "ClusterSizeTransitionPending"
+EFFECTS_APPLIED = "ClusterSizeEffectsApplied"
+CONFIG_VALID = "ClusterSizingConfigurationValid"
+API_SERVER_AVAILABLE = "KubeAPIServerAvailable"
+DEGRADED = "Degraded"
+
+# A label's value, and the part of a label's or an annotation's key after the slash.
+QUALIFIED_NAME = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
+
+
+class Key(NamedTuple):
+    """Where an object lives. The namespace is empty for a cluster-scoped one."""
+
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+
+def control_plane_key(cluster: Key) -> Key:
+    return Key(f"{cluster.namespace}-{cluster.name.replace('.', '-')}", cluster.name)
+
+
+def is_effect(annotation: str) -> bool:
+    return annotation.startswith(REQUEST_PREFIX) or annotation in EFFECT_ANNOTATIONS.values()
