@@ -1,0 +1,274 @@
+"""Applies every rule to one cluster."""
+
+import math
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+
+from sizing.policy import brakes, delay
+from sizing.policy.config import Config, Direction
+from sizing.policy.count import Count, count_nodes
+from sizing.policy.decision import Decision, EffectsState, Need, Rank, Situation, State
+from sizing.policy.effects import Record, compare
+from sizing.policy.ledger import Claim, Disruption, Slot, usable_until
+from sizing.policy.problems import Problem
+from sizing.policy.settings import CountSource
+from sizing.policy.target import Rule, Target, choose_target
+from sizing.policy.views import Cluster, ControlPlane, Pool
+from sizing_api import names
+
+
+def decide(
+    cluster: Cluster,
+    pools: Collection[Pool],
+    control_plane: ControlPlane | None,
+    situation: Situation,
+    now: float,
+    last_slot: Slot | None = None,
+    previous: Decision | None = None,
+) -> Decision:
+    """`previous` covers the time in which a changed clock has not been written yet."""
+    config = situation.config
+    count = count_nodes(cluster, pools, control_plane, situation.settings.node_count_source)
+    unreadable = tuple(_unreadable(cluster, pools, control_plane))
+    paused_until, pause_problem = brakes.pause_end(cluster)
+    skipped = _skipped(cluster, bool(unreadable), now < paused_until, config)
+    if config is None or unreadable:
+        shown = cluster.true_condition(names.COMPUTED)
+        size = shown.reason if shown else cluster.label
+        return Decision(cluster, skipped or State.NO_CONFIG, count, size, problems=unreadable)
+
+    if last_slot and now >= usable_until(last_slot, config):
+        last_slot = None
+    if previous and previous.cluster.uid != cluster.uid:
+        previous = None
+    size = _current_size(cluster, config)
+    target = choose_target(cluster, size, count, config, now)
+    hold = cluster.annotations.get(names.HOLD)
+    held = situation.held or brakes.is_hold(hold)
+    prior = _prior_clock(cluster, size, config, previous)
+
+    sizing = Decision(cluster, State.SETTLED, count, size, size, target.size, target.rule)
+    if size is None and (target.size is None or cluster.annotations.get(names.SCHEDULED) != "true"):
+        sizing = replace(sizing, state=State.NEW, keeps=target.size)
+    elif target.size and target.size != size:
+        clock = delay.run_clock(prior, size, target.size, config, now)
+        sizing = _transition(sizing, clock, target, held, situation, config, last_slot, now)
+    decision = _with_effects(sizing, held, situation, config, last_slot, previous, now)
+
+    problems = (
+        pause_problem,
+        brakes.hold_problem(hold),
+        *target.problems,
+        _stale_report(count, target, situation, config),
+        *_overridden_effects(decision, config),
+    )
+    wake_times = (
+        paused_until,
+        target.changes_at,
+        decision.due,
+        usable_until(last_slot, config) if decision.need and last_slot else None,
+    )
+    decision = replace(
+        decision,
+        problems=tuple(filter(None, problems)) if cluster.selected else (),
+        wake_at=min((t for t in wake_times if t and now < t < math.inf), default=None),
+    )
+    if skipped:
+        # A clock that nobody could see must not run, but one that is void stays void.
+        still_running = prior and decision.clock and decision.clock.since == prior.since
+        kept = decision.clock if still_running else None
+        return replace(decision, state=skipped, need=None, clock=kept, due=None)
+    return decision
+
+
+def _unreadable(
+    cluster: Cluster, pools: Collection[Pool], control_plane: ControlPlane | None
+) -> Iterator[Problem]:
+    errors = [("The HostedCluster", cluster.error)]
+    errors += [(f"NodePool {pool.key.name}", pool.error) for pool in pools if pool.error]
+    errors += [("The HostedControlPlane", control_plane.error)] if control_plane else []
+    for what, error in errors:
+        if error:
+            yield Problem("Unreadable", f"{what} can't be read, so nothing changes: {error}")
+
+
+def _skipped(
+    cluster: Cluster, unreadable: bool, paused: bool, config: Config | None
+) -> State | None:
+    reasons = (
+        (cluster.deleting, State.DELETING),
+        (not cluster.selected, State.NOT_SELECTED),
+        (unreadable, State.UNREADABLE),
+        (paused, State.PAUSED),
+        (config is None, State.NO_CONFIG),
+    )
+    return next((state for applies, state in reasons if applies), None)
+
+
+def _current_size(cluster: Cluster, config: Config) -> str | None:
+    if computed := cluster.true_condition(names.COMPUTED):
+        return computed.reason
+    # Restored from a backup, which keeps labels and drops status.
+    return cluster.label if cluster.label in config.sizes else None
+
+
+def _prior_clock(
+    cluster: Cluster, size: str | None, config: Config, previous: Decision | None
+) -> delay.Clock | None:
+    stored = delay.stored_clock(cluster, size, config)
+    if previous is None or previous.rule is None or previous.size != size:
+        return stored
+    if previous.cluster.true_condition(names.REQUIRED) == cluster.true_condition(names.REQUIRED):
+        return previous.clock
+    if stored and previous.clock and previous.clock.since > stored.since:
+        return previous.clock
+    return stored
+
+
+def _transition(
+    decision: Decision,
+    clock: delay.Clock,
+    target: Target,
+    held: bool,
+    situation: Situation,
+    config: Config,
+    last_slot: Slot | None,
+    now: float,
+) -> Decision:
+    cluster, size, step = decision.cluster, decision.size, clock.target
+    direction = config.direction(size, step)
+    overridden = target.rule is Rule.OVERRIDE
+    pin_now = cluster.annotations.get(names.PIN_NOW) == "true"
+    below_minimum = target.minimum is not None and (
+        config.is_smaller(size, than=target.minimum)
+        if size and size in config.sizes
+        else step == target.minimum
+    )
+
+    due = clock.since
+    if size and not overridden and not (below_minimum and step == target.minimum):
+        due += config.delays[direction].whole_seconds
+    decision = replace(decision, clock=clock, due=due)
+    if held and size and not overridden:
+        return replace(decision, state=State.HELD)
+    ready_at = due
+    if target.minimum and below_minimum and (now < due or pin_now):
+        step, ready_at = target.minimum, clock.since
+    # Without a delay there is nothing to wait for, even on a clock from a faster machine.
+    if ready_at == clock.since:
+        ready_at = min(ready_at, int(now))
+    if now < ready_at:
+        return replace(decision, state=State.DELAYED)
+
+    emergency = pin_now and (overridden or (below_minimum and step == target.minimum))
+    effects = config.sizes[step].effects_digest if situation.settings.effects else ""
+    claim = Claim(cluster.uid, str(cluster.key), Disruption.RESIZE, size, step, effects, emergency)
+    rank = Rank.GROWTH if direction is Direction.INCREASE else Rank.SHRINK
+    need = Need(claim, Rank.OVERRIDE if overridden else rank, clock.since, ready_at)
+    computed = cluster.true_condition(names.COMPUTED)
+    if (
+        last_slot
+        and (last_slot.kind, last_slot.from_, last_slot.to) == (Disruption.RESIZE, size, step)
+        and last_slot.effects == effects
+        and (computed is None or computed.time <= last_slot.at)
+    ):
+        need = replace(need, rank=Rank.HAS_SLOT, earlier=last_slot)
+    if emergency:
+        need = replace(need, rank=Rank.EMERGENCY)
+    return replace(decision, state=State.QUEUED, need=need)
+
+
+def _with_effects(
+    decision: Decision,
+    held: bool,
+    situation: Situation,
+    config: Config,
+    last_slot: Slot | None,
+    previous: Decision | None,
+    now: float,
+) -> Decision:
+    if not situation.settings.effects:
+        return decision
+    cluster = decision.cluster
+    record = Record.of(cluster.annotations)
+    size = config.sizes.get(decision.keeps or "")
+    comparison = compare(cluster.annotations, record, size.effects if size else {})
+    up = cluster.has_been_up or record.up
+    # A size that the config no longer has says nothing of effects. A hold lets a cluster that has
+    # never been up finish only what it had begun.
+    if size is None or (held and not up and cluster.label == size.name):
+        comparison = replace(comparison, changes={})
+    effects = EffectsState(
+        record, comparison, up, brakes.casualty_time(cluster, record, situation.settings)
+    )
+    if size is None or not up or not comparison.changes:
+        return replace(decision, effects=effects)
+
+    earlier = None
+    if last_slot and (last_slot.to, last_slot.effects) == (size.name, size.effects_digest):
+        # If the record shows these effects, the slot was used and this is a new disruption.
+        earlier = last_slot if record.digest != size.effects_digest else None
+    finishing_resize = earlier is not None and earlier.kind is Disruption.RESIZE
+    hurt = effects.casualty_at is not None
+    if held and not finishing_resize:
+        waits = State.HELD
+    elif situation.halted and not finishing_resize and not hurt:
+        waits = State.ROLLOUT_HALTED
+    else:
+        waits = State.ROLLOUT_QUEUED
+
+    since = _rollout_since(cluster, previous, now)
+    need = decision.need
+    if need is None and waits is State.ROLLOUT_QUEUED:
+        emergency = earlier is not None and earlier.emergency
+        claim = Claim(
+            cluster.uid,
+            str(cluster.key),
+            Disruption.ROLLOUT,
+            size.name,
+            size.name,
+            size.effects_digest,
+            emergency,
+        )
+        rank = Rank.HAS_SLOT if earlier else Rank.REPAIR if hurt else Rank.ROLLOUT
+        need = Need(claim, Rank.EMERGENCY if emergency else rank, since, 0, earlier)
+    return replace(
+        decision,
+        state=waits if decision.state is State.SETTLED else decision.state,
+        need=need,
+        effects=replace(effects, waits=waits, since=since),
+    )
+
+
+def _rollout_since(cluster: Cluster, previous: Decision | None, now: float) -> int:
+    stored = cluster.conditions.get(names.EFFECTS_APPLIED)
+    if stored and not stored.status:
+        return stored.time
+    return (previous and previous.effects and previous.effects.since) or int(now)
+
+
+def _stale_report(
+    count: Count, target: Target, situation: Situation, config: Config
+) -> Problem | None:
+    if situation.tagging or situation.settings.node_count_source is not CountSource.LARGER:
+        return None
+    pooled = count.pooled or 0
+    if target.rule is not Rule.NODE_COUNT or config.size_for(pooled).name == target.size:
+        return None
+    return Problem(
+        "StaleNodeCount",
+        f"Only the control plane's reported nodeCount of {count.reported} calls for {target.size}; "
+        "its pools call for less. HyperShift doesn't update that report while its size tagging "
+        "is off. If it is stale, run the controller with --node-count-source=node-pools.",
+    )
+
+
+def _overridden_effects(decision: Decision, config: Config) -> Iterator[Problem]:
+    if decision.effects and decision.keeps:
+        for key, value in decision.effects.comparison.foreign.items():
+            wanted = config.sizes[decision.keeps].effects[key]
+            yield Problem(
+                "EffectOverridden",
+                f"Someone else set {key} to `{value[:100]}`, which wins over {decision.keeps}'s "
+                f"`{wanted}`. Remove the annotation to use the size's value.",
+            )
