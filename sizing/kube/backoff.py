@@ -1,0 +1,47 @@
+"""How long to wait before trying again."""
+
+import asyncio
+import math
+import random
+from collections.abc import Awaitable, Callable
+
+import structlog
+
+from sizing.kube.errors import RequestError
+from sizing.kube.watchdog import Watchdog
+
+log = structlog.get_logger()
+
+_FIRST_SECONDS = 0.5
+_STUCK_SECONDS = 600
+_QUICK_RETRIES = 3
+
+
+def retry_delay(failures: int, retry_after: float = 0, most: float = 30) -> float:
+    """Doubles with each failure, with jitter, and is never less than the server asked for."""
+    ceiling = min(_FIRST_SECONDS * 2.0 ** min(failures - 1, 16), most)
+    return retry_after + random.uniform(ceiling / 2, ceiling)
+
+
+async def keep_trying(
+    step: Callable[[], Awaitable[None]], signal: asyncio.Event, watchdog: Watchdog, failure: str
+) -> None:
+    """Run the step whenever the signal is set, and again after a delay if it fails."""
+    failures, reported = 0, None
+    while True:
+        watchdog.expect(math.inf)
+        await signal.wait()
+        signal.clear()
+        watchdog.expect(_STUCK_SECONDS)
+        try:
+            await step()
+            failures, reported = 0, None
+        except RequestError as error:
+            failures += 1
+            signal.set()
+            if error.status == 409 and failures <= _QUICK_RETRIES:
+                continue  # someone else wrote first, which is routine
+            if error.status != reported:
+                reported = error.status
+                log.warning(failure, error=str(error))
+            await asyncio.sleep(retry_delay(failures, error.retry_after, most=8))

@@ -1,0 +1,189 @@
+"""One thin wrapper on kubernetes-asyncio: timeouts, errors, and bytes in and out."""
+
+import json
+import re
+import ssl
+import time
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
+from email.utils import parsedate_to_datetime
+from typing import Any, Self
+from urllib.parse import urlsplit
+
+import aiohttp
+from kubernetes_asyncio.client.api_client import ApiClient
+
+from sizing.errors import UserError
+from sizing.kube.credentials import Credentials
+from sizing.kube.errors import NotSentError, RequestError
+from sizing_api.kinds import NAMESPACE, Kind
+from sizing_api.names import Key
+
+Body = Mapping[str, Any]
+Query = Mapping[str, str]
+
+_METHODS = {"create": "POST", "update": "PUT", "patch": "PATCH", "delete": "DELETE"}
+_APPLY = "application/apply-patch+yaml; charset=utf-8"
+_MERGE = "application/merge-patch+json"
+# An apply is parsed as YAML, which refuses these unless escaped, and surrogates if escaped.
+_NOT_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufffe\uffff]")
+_LONGEST_RETRY_AFTER = 300
+
+
+class Client:
+    def __init__(self, credentials: Credentials, timeout: float = 15) -> None:
+        self._credentials = credentials
+        self._timeout = timeout
+        self.server = credentials.server
+        self.may_write: Callable[[], bool] = lambda: True
+        self.on_reply: Callable[[str, str], None] = lambda method, code: None
+        try:
+            self._api: Any = ApiClient(credentials.configuration)
+        except (OSError, ssl.SSLError) as error:
+            raise UserError(f"can't use the certificates for {self.server}: {error}") from None
+        self._api.user_agent = "hosted-cluster-sizing"
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._api.close()
+
+    @property
+    def host(self) -> str:
+        return urlsplit(self.server).netloc
+
+    async def get(self, kind: Kind, key: Key) -> bytes | None:
+        try:
+            return await self.request("get", kind, key)
+        except RequestError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    async def create(self, kind: Kind, body: Body) -> bytes:
+        key = Key(body["metadata"].get("namespace", ""), "")
+        return await self.request("create", kind, key, {**kind.type_meta, **body})
+
+    async def create_with_namespace(self, kind: Kind, body: Body) -> bytes:
+        try:
+            return await self.create(kind, body)
+        except RequestError as error:
+            if error.status != 404:
+                raise
+            try:
+                await self.create(NAMESPACE, {"metadata": {"name": body["metadata"]["namespace"]}})
+            except RequestError:
+                raise error from None
+        return await self.create(kind, body)
+
+    async def update(self, kind: Kind, body: Body) -> bytes:
+        return await self.request("update", kind, _key_of(body), {**kind.type_meta, **body})
+
+    async def merge(
+        self, kind: Kind, key: Key, patch: Body, subresource: str = "", query: Query | None = None
+    ) -> bytes:
+        return await self.request("patch", kind, key, patch, subresource, query, _MERGE)
+
+    async def apply(
+        self, kind: Kind, body: Body, subresource: str = "", query: Query | None = None
+    ) -> bytes:
+        whole = {**kind.type_meta, **body}
+        text = _NOT_YAML.sub(lambda m: f"\\u{ord(m[0]):04x}", json.dumps(whole, ensure_ascii=False))
+        encoded = text.encode(errors="replace")
+        return await self.request("patch", kind, _key_of(body), encoded, subresource, query, _APPLY)
+
+    async def request(
+        self,
+        verb: str,
+        kind: Kind,
+        key: Key,
+        body: Body | bytes | None = None,
+        subresource: str = "",
+        query: Query | None = None,
+        content_type: str = "application/json",
+    ) -> bytes:
+        async with self.open(verb, kind, key, body, subresource, query, content_type) as response:
+            return await response.read()
+
+    @asynccontextmanager
+    async def open(
+        self,
+        verb: str,
+        kind: Kind,
+        key: Key,
+        body: Body | bytes | None = None,
+        subresource: str = "",
+        query: Query | None = None,
+        content_type: str = "application/json",
+        timeout: float | None = None,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """A successful response. All failures, also while reading it, are a RequestError."""
+        method, timeout = _METHODS.get(verb, "GET"), timeout or self._timeout
+        action = f"{verb} {kind.resource}{'/' if subresource else ''}{subresource}"
+
+        async def send() -> aiohttp.ClientResponse:
+            # A credential plugin may be slow, so let it run before asking whether we may write.
+            await self._credentials.configuration.auth_settings()
+            if method != "GET" and not self.may_write():
+                raise NotSentError(f"did not {action}: this process may not write now")
+            response: aiohttp.ClientResponse = await self._api.call_api(
+                kind.path(*key, subresource),
+                method,
+                query_params=list((query or {}).items()),
+                header_params={"Accept": "application/json", "Content-Type": content_type},
+                body=body,
+                auth_settings=["BearerToken"],
+                _preload_content=False,
+                _request_timeout=aiohttp.ClientTimeout(total=timeout, ceil_threshold=3600),
+            )
+            self.on_reply(method, str(response.status))
+            return response
+
+        try:
+            response = await send()
+            if response.status == 401 and await self._credentials.refresh(older_than=1):
+                response.release()
+                response = await send()
+            async with response:
+                if response.status >= 300:
+                    raise _error_from(response, await response.read(), action, key)
+                yield response
+        except (aiohttp.ClientError, OSError) as error:
+            self.on_reply(method, "<error>")
+            cause = f"no answer in {timeout:g}s" if isinstance(error, TimeoutError) else error
+            unsent = isinstance(error, aiohttp.ClientConnectorError)
+            raise (NotSentError if unsent else RequestError)(
+                f"can't reach {self.server} to {action}: {str(cause) or type(error).__name__}"
+            ) from None
+
+
+def _key_of(body: Body) -> Key:
+    return Key(body["metadata"].get("namespace", ""), body["metadata"]["name"])
+
+
+def _error_from(
+    response: aiohttp.ClientResponse, body: bytes, action: str, key: Key
+) -> RequestError:
+    detail, retry_after = body.decode(errors="replace"), _retry_after(response)
+    with suppress(ValueError, KeyError, TypeError, AttributeError):
+        status = json.loads(body)
+        detail = status["message"]
+        retry_after = retry_after or float(status["details"]["retryAfterSeconds"])
+    where = f" in namespace {key.namespace}" if key.namespace else ""
+    summary = {
+        401: f"the API server rejected our credentials (401) when asked to {action}",
+        403: f"not allowed to {action}{where} (403)",
+    }.get(response.status, f"could not {action}{where} ({response.status})")
+    message = f"{summary}: {' '.join(str(detail).split())[:500] or response.reason}"
+    return RequestError(message, response.status, min(retry_after, _LONGEST_RETRY_AFTER))
+
+
+def _retry_after(response: aiohttp.ClientResponse) -> float:
+    header = response.headers.get("Retry-After", "")
+    try:
+        if header.isdigit():
+            return float(header)
+        return max(parsedate_to_datetime(header).timestamp() - time.time(), 0)
+    except ValueError:
+        return 0

@@ -1,0 +1,137 @@
+"""Leader election on a Lease. Only this process's monotonic clock is trusted."""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable
+from typing import Any
+
+import structlog
+
+from sizing.kube.client import Client
+from sizing.kube.errors import RequestError
+from sizing.kube.reading import decode
+from sizing.kube.watchdog import Watchdog
+from sizing_api import kinds
+from sizing_api.builtin import Lease, LeaseSpec
+from sizing_api.meta import Unreadable
+from sizing_api.names import Key
+from sizing_api.times import format_micro_time
+
+log = structlog.get_logger()
+
+LEASE_SECONDS = 15
+RENEW_DEADLINE_SECONDS = 10
+RETRY_SECONDS = 2
+REQUEST_SECONDS = 4
+_STUCK_SECONDS = 120
+
+
+class Elector:
+    def __init__(
+        self, client: Client, key: Key, identity: str, on_change: Callable[[], None]
+    ) -> None:
+        self._client = client
+        self._key = key
+        self._identity = identity
+        self._on_change = on_change
+        self._lease: Lease | None = None
+        self._expires_at = -math.inf  # of the lease as we last saw it change
+        self._leads_until = -math.inf
+        self._led = False
+        self._reported: int | None = None
+
+    @property
+    def leading(self) -> bool:
+        """Asks the clock, so that it is right at once in a process that was frozen."""
+        return time.monotonic() < self._leads_until
+
+    async def run(self, watchdog: Watchdog) -> None:
+        while True:
+            next_try = time.monotonic() + RETRY_SECONDS
+            watchdog.expect(_STUCK_SECONDS)
+            self._announce()
+            try:
+                await self._acquire_or_renew()
+                self._reported = None
+            except RequestError as error:
+                next_try = max(next_try, time.monotonic() + min(error.retry_after, LEASE_SECONDS))
+                if error.status not in (409, self._reported):
+                    self._reported = error.status
+                    log.warning("can't take or renew the Lease", error=str(error))
+            self._announce()
+            now = time.monotonic()
+            if not self.leading and now < self._expires_at:
+                next_try = min(next_try, self._expires_at)
+            await asyncio.sleep(next_try - now)
+
+    async def release(self) -> None:
+        """Call once nothing writes any more, so that a standby need not wait."""
+        self._leads_until = -math.inf
+        if not self._holds():
+            return
+        try:
+            await self._read()
+            if self._holds():
+                await self._write({"holderIdentity": "", "leaseDurationSeconds": 1})
+        except RequestError as error:
+            log.warning("could not release the Lease", error=str(error))
+
+    def _holds(self) -> bool:
+        return self._lease is not None and self._lease.spec.holder_identity == self._identity
+
+    async def _acquire_or_renew(self) -> None:
+        if self.leading:
+            try:
+                return await self._hold()
+            except RequestError as error:
+                if not error.outdated:
+                    raise
+        await self._read()
+        if self._holds() or time.monotonic() >= self._expires_at:
+            return await self._hold()
+        self._leads_until = -math.inf
+        return None
+
+    async def _read(self) -> None:
+        body = await self._client.get(kinds.LEASE, self._key)
+        if body:
+            self._observe(body)
+            return
+        # Whoever held a deleted Lease may not know yet, so the others still wait it out.
+        if self._holds():
+            self._expires_at = -math.inf
+        self._lease = None
+
+    def _observe(self, body: bytes) -> None:
+        lease = decode(Lease, body)
+        if isinstance(lease, Unreadable):
+            raise RequestError(f"the Lease can't be read: {lease.error}")
+        if self._lease is None or lease.spec != self._lease.spec:
+            duration = lease.spec.lease_duration_seconds or LEASE_SECONDS
+            self._expires_at = time.monotonic() + (duration if lease.spec.holder_identity else 0)
+        self._lease = lease
+
+    async def _hold(self) -> None:
+        started, stamp = time.monotonic(), format_micro_time(time.time())
+        spec = {"holderIdentity": self._identity, "leaseDurationSeconds": LEASE_SECONDS}
+        if not self._holds():
+            transitions = self._lease.spec.lease_transitions + 1 if self._lease else 0
+            spec |= {"acquireTime": stamp, "leaseTransitions": transitions}
+        await self._write(spec | {"renewTime": stamp})
+        self._leads_until = started + RENEW_DEADLINE_SECONDS
+
+    async def _write(self, changes: dict[str, Any]) -> None:
+        lease = self._lease
+        spec = (lease.spec if lease else LeaseSpec()).model_dump(by_alias=True, exclude_none=True)
+        metadata = {"namespace": self._key.namespace, "name": self._key.name}
+        if lease:
+            metadata["resourceVersion"] = lease.metadata.resource_version
+        write = self._client.update if lease else self._client.create_with_namespace
+        self._observe(await write(kinds.LEASE, {"metadata": metadata, "spec": spec | changes}))
+
+    def _announce(self) -> None:
+        if self.leading != self._led:
+            self._led = not self._led
+            log.info("became the leader" if self._led else "no longer the leader")
+            self._on_change()

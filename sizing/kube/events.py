@@ -1,0 +1,87 @@
+"""Sends Events in the background. They are a courtesy: one that fails is dropped."""
+
+import asyncio
+import hashlib
+import math
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+
+import structlog
+
+from sizing.kube.client import Client
+from sizing.kube.errors import RequestError
+from sizing.kube.watchdog import Watchdog
+from sizing_api import kinds
+from sizing_api.kinds import Kind
+from sizing_api.names import Key
+from sizing_api.times import format_micro_time
+
+log = structlog.get_logger()
+
+_MOST_QUEUED = 2000
+_MOST_NOTE_BYTES = 1024
+_STUCK_SECONDS = 600
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    kind: Kind
+    key: Key
+    uid: str
+    reason: str
+    note: str
+    warning: bool = False
+    # Events that are equal in all fields are one Event, also across restarts and replicas.
+    occasion: str = ""
+
+
+class EventSender:
+    def __init__(self, client: Client, controller: str, instance: str) -> None:
+        self._client = client
+        self._controller = controller
+        self._instance = instance[:128]
+        self._queue: asyncio.Queue[tuple[Event, float]] = asyncio.Queue(_MOST_QUEUED)
+        self._reported: int | None = None
+
+    def send(self, event: Event, *, dispensable: bool = False) -> None:
+        """Dispensable ones leave half of the queue to the others."""
+        if not dispensable or self._queue.qsize() < _MOST_QUEUED // 2:
+            with suppress(asyncio.QueueFull):
+                self._queue.put_nowait((event, time.time()))
+
+    async def run(self, watchdog: Watchdog) -> None:
+        while True:
+            watchdog.expect(math.inf)
+            event, at = await self._queue.get()
+            watchdog.expect(_STUCK_SECONDS)
+            try:
+                await self._create(event, at)
+            except RequestError as error:
+                if error.status not in (409, self._reported):
+                    self._reported = error.status
+                    log.warning("an Event was dropped", error=str(error))
+                await asyncio.sleep(error.retry_after)
+
+    async def _create(self, event: Event, at: float) -> None:
+        identity = repr((event.uid, event.reason, event.note, event.occasion))
+        suffix = hashlib.sha256(identity.encode(errors="replace")).hexdigest()[:16]
+        await self._client.create(
+            kinds.EVENT,
+            {
+                "metadata": {
+                    "namespace": event.key.namespace,
+                    "name": f"{event.key.name[:200].rstrip('.-')}.{suffix}",
+                },
+                "eventTime": format_micro_time(at),
+                "type": "Warning" if event.warning else "Normal",
+                "action": "Size",
+                "reason": event.reason,
+                "note": event.note.encode(errors="replace")[:_MOST_NOTE_BYTES].decode(
+                    errors="ignore"
+                ),
+                "regarding": {**event.kind.type_meta, **event.key._asdict(), "uid": event.uid},
+                "reportingController": self._controller,
+                "reportingInstance": self._instance,
+            },
+        )
