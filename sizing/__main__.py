@@ -1,0 +1,3 @@
+from sizing.cli.main import main
+
+main()

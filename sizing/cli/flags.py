@@ -1,0 +1,90 @@
+"""Flags that several commands share, and the parsers of their values."""
+
+import re
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from sizing.policy.settings import CountSource
+from sizing_api.duration import Duration
+from sizing_api.names import Key
+from sizing_api.selector import Selector
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_DNS_LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
+
+
+class Parsed(click.ParamType):  # type: ignore[type-arg]
+    """A flag whose parser raises ValueError."""
+
+    def __init__(self, name: str, parse: Callable[[str], object]) -> None:
+        self.name = name
+        self._parse = parse
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return self._parse(value) if isinstance(value, str) else value
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+
+
+def _duration(text: str) -> Duration:
+    duration = Duration.parse(text)
+    if duration.nanoseconds < 0:
+        raise ValueError(f"{text!r} is negative")
+    return duration
+
+
+def _namespace(text: str) -> str:
+    if not re.fullmatch(_DNS_LABEL, text):
+        raise ValueError(f"{text!r} is not a namespace: use lower-case letters, digits and -")
+    return text
+
+
+def _cluster(text: str) -> Key:
+    namespace, _, name = text.rpartition("/")
+    if not name:
+        raise ValueError(f"{text!r} is not NAMESPACE/NAME")
+    return Key(namespace, name)
+
+
+DURATION = Parsed("duration", _duration)
+NAMESPACE = Parsed("namespace", _namespace)
+SELECTOR = Parsed("selector", Selector.parse)
+CLUSTER = Parsed("cluster", _cluster)
+COUNT_SOURCE = click.Choice([source.value for source in CountSource])
+
+
+def flag(*declarations: str, **details: Any) -> Callable[[F], F]:
+    """An option that can also be set as SIZING_<NAME>."""
+    long = next(each for each in declarations if each.startswith("--"))
+    return click.option(
+        *declarations, envvar="SIZING_" + long[2:].upper().replace("-", "_"), **details
+    )
+
+
+def together(*options: Callable[[F], F]) -> Callable[[F], F]:
+    def decorate(command: F) -> F:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def connection_flags(command: F) -> F:
+    return together(
+        flag("--kubeconfig", metavar="FILE", help="Else KUBECONFIG, in-cluster, ~/.kube/config."),
+        flag("--context", metavar="NAME", help="The kubeconfig context to use."),
+    )(command)
+
+
+def hypershift_namespace_flag(command: F) -> F:
+    return flag(
+        "--hypershift-namespace",
+        type=NAMESPACE,
+        default="hypershift",
+        help="Where HyperShift's operator runs.",
+    )(command)

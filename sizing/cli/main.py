@@ -1,0 +1,76 @@
+"""The `sizing` command. Each subcommand imports what it needs only when it runs."""
+
+import importlib
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from sizing.errors import UserError
+from sizing.text import printable
+
+_COMMANDS = {
+    "status": "status",
+    "explain": "explain",
+    "plan": "plan",
+    "validate": "validate",
+    "pin": "pin",
+    "unpin": "pin",
+    "run": "run",
+    "demo": "demo",
+    "completion": "completion",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        module = importlib.import_module(f"sizing.cli.{_COMMANDS[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name)
+        return command
+
+
+_SETTINGS: dict[str, Any] = {"help_option_names": ["-h", "--help"], "show_default": True}
+
+
+@click.group(cls=_Commands, context_settings=_SETTINGS)
+@click.version_option(package_name="hosted-cluster-sizing", message="%(package)s %(version)s")
+def sizing() -> None:
+    """Give every HyperShift HostedCluster a t-shirt size, and see why it has it.
+
+    \b
+    Examples:
+      sizing status
+      sizing explain clusters/payments
+      sizing plan -f config.yaml
+      sizing pin clusters/payments large --reason "load test" --for 4h
+    """
+
+
+def main() -> None:
+    plugin = Path(sys.argv[0]).name == "kubectl-sizing"
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        name = "kubectl sizing" if plugin else "sizing"
+        sys.exit(sizing.main(prog_name=name, standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.UsageError as error:
+        see = f" See '{error.ctx.command_path} --help'." if error.ctx else ""
+        _fail(" ".join(error.format_message().split()).removesuffix(".") + "." + see, 2)
+    except UserError as error:
+        _fail(str(error), 1)
+    except click.Abort:
+        sys.exit(130)
+
+
+def _fail(message: str, code: int) -> None:
+    print(f"error: {printable(message)}", file=sys.stderr)
+    sys.exit(code)

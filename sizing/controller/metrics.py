@@ -1,0 +1,179 @@
+"""Prometheus metrics. Those of the fleet are computed at each scrape, so none goes stale."""
+
+import time
+from collections import Counter as Tally
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Histogram,
+    ProcessCollector,
+    disable_created_metrics,
+)
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from sizing.controller.options import Mode
+from sizing.policy.config import Direction
+from sizing.policy.decision import SKIPPED, Decision, State
+from sizing.policy.fleet import Fleet
+from sizing.policy.target import Rule
+from sizing_api import names
+
+_CLUSTER = ("cluster_namespace", "cluster_name")
+
+
+@dataclass(frozen=True, slots=True)
+class Vitals:
+    mode: Mode
+    # Only one replica reports the fleet, so that sums over replicas are right.
+    leading: bool
+    synced: bool
+    queue_depth: int
+    last_contacts: Mapping[str, float]
+
+
+class Metrics(Collector):
+    def __init__(self, fleet: Fleet, vitals: Callable[[], Vitals]) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
+        self._fleet = fleet
+        self._vitals = vitals
+        self.registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        registry.register(self)
+
+        def counter(name: str, meaning: str, *labels: str) -> Counter:
+            return Counter(name, meaning, labels, registry=registry)
+
+        reconciles = counter("controller_runtime_reconcile", "Reconciles", "controller", "result")
+        self._reconciles = {
+            result: reconciles.labels(names.FIELD_MANAGER, result)
+            for result in ("success", "error")
+        }
+        self._reconcile_errors = counter(
+            "controller_runtime_reconcile_errors", "Reconciles that failed", "controller"
+        ).labels(names.FIELD_MANAGER)
+        self._reconcile_time = Histogram(
+            "controller_runtime_reconcile_time_seconds",
+            "Length of the reconciles that had something to write",
+            ["controller"],
+            registry=registry,
+        ).labels(names.FIELD_MANAGER)
+        self.requests = counter("rest_client_requests", "API requests", "code", "method", "host")
+        self.resizes = counter("sizing_resizes", "Resizes that this process made", "direction")
+        self.rollouts = counter("sizing_rollouts", "Rollouts of effects that this process made")
+        self.write_failures = counter("sizing_write_failures", "Failed writes, conflicts aside")
+        for direction in Direction:
+            self.resizes.labels(direction)
+
+    def count_reconcile(self, result: str, seconds: float | None = None) -> None:
+        self._reconciles[result].inc()
+        if result == "error":
+            self._reconcile_errors.inc()
+        if seconds is not None:
+            self._reconcile_time.observe(seconds)
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        vitals = self._vitals()
+        yield _gauge(
+            "leader_election_master_status",
+            "1 on the replica that reports the fleet",
+            ["name"],
+            [([names.LEASE_NAME], vitals.leading)],
+        )
+        yield _gauge(
+            "workqueue_depth",
+            "Clusters with a write waiting for a worker",
+            ["name"],
+            [([names.FIELD_MANAGER], vitals.queue_depth)],
+        )
+        modes = (([mode], mode is vitals.mode) for mode in Mode)
+        yield _gauge("sizing_mode", "1 for what this replica is doing", ["mode"], modes)
+        yield _gauge(
+            "sizing_watch_age_seconds",
+            "Time since a watch last heard from the API server",
+            ["resource"],
+            (([resource], time.monotonic() - at) for resource, at in vitals.last_contacts.items()),
+        )
+        if vitals.leading and vitals.synced:
+            yield from self._fleet_totals(time.time())
+            yield from self._each_cluster(time.time())
+
+    def _fleet_totals(self, now: float) -> Iterator[GaugeMetricFamily]:
+        fleet, decisions = self._fleet, self._fleet.decisions.values()
+        longest = max((now - since for d in decisions if (since := _waiting_since(d))), default=0)
+        totals = (
+            ("sizing_config_valid", "0 if invalid or missing", fleet.situation.config is not None),
+            ("sizing_rollout_halted", "1 while rollouts are halted", fleet.situation.halted),
+            ("sizing_slots_used", "Disruptions in the window", len(fleet.live_times(now))),
+            ("sizing_slots_free", "Disruptions that may start now", fleet.free_slots(now)),
+            ("sizing_longest_wait_seconds", "Age of the oldest unmet need", max(longest, 0)),
+        )
+        for name, meaning, value in totals:
+            yield GaugeMetricFamily(name, meaning, value)
+        by_state = Tally((d.size or "", d.state) for d in decisions)
+        yield _gauge("sizing_clusters", "HostedClusters", ["size", "state"], by_state.items())
+        selected = [d for d in decisions if d.cluster.selected]
+        valid = sum(d.rule is Rule.OVERRIDE for d in selected)
+        invalid = sum(p.reason == "UnknownOverride" for d in selected for p in d.problems)
+        overrides = [(["true"], valid), (["false"], invalid)]
+        yield _gauge("sizing_overrides", "Overrides in force", ["valid"], overrides)
+
+    def _each_cluster(self, now: float) -> Iterator[GaugeMetricFamily]:
+        decisions = self._fleet.decisions.items()
+        yield _gauge(
+            "sizing_cluster_info",
+            "A cluster's size, target and state",
+            [*_CLUSTER, "size", "target", "state"],
+            (([*key, d.size or "", d.target or "", d.state], 1) for key, d in decisions),
+        )
+        yield _gauge(
+            "sizing_cluster_nodes",
+            "A cluster's node count, if it is known",
+            _CLUSTER,
+            ((key, d.count.nodes) for key, d in decisions if d.count.nodes is not None),
+        )
+        yield _gauge(
+            "sizing_cluster_queued_seconds",
+            "How long a resize has waited for a slot, after its delay",
+            _CLUSTER,
+            (
+                (key, now - d.need.ready_at)
+                for key, d in decisions
+                if d.state is State.QUEUED and d.need
+            ),
+        )
+        yield _gauge(
+            "sizing_cluster_problem",
+            "Something that a person must fix",
+            [*_CLUSTER, "reason"],
+            (([*key, r], 1) for key, d in decisions for r in {p.reason for p in d.problems}),
+        )
+        yield _gauge(
+            "sizing_cluster_label_mismatch",
+            "A cluster whose size label is not our target",
+            [*_CLUSTER, "label", "target"],
+            (
+                ([*key, d.cluster.label or "", d.target], 1)
+                for key, d in decisions
+                if d.target and d.target != d.cluster.label and d.state not in SKIPPED
+            ),
+        )
+
+
+def _waiting_since(decision: Decision) -> int | None:
+    if decision.state in SKIPPED:
+        return None
+    waits = (decision.clock, decision.effects)
+    return min((wait.since for wait in waits if wait and wait.since), default=None)
+
+
+def _gauge(
+    name: str, meaning: str, labels: Sequence[str], samples: Iterable[tuple[Sequence[str], float]]
+) -> GaugeMetricFamily:
+    family = GaugeMetricFamily(name, meaning, labels=labels)
+    for values, value in samples:
+        family.add_metric(values, value)
+    return family

@@ -1,0 +1,33 @@
+"""How the controller was asked to run."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+from sizing.policy.settings import Settings
+
+
+class Address(NamedTuple):
+    host: str  # empty: all interfaces
+    port: int
+
+
+class Mode(StrEnum):
+    ACTIVE = "active"
+    STANDBY = "standby"
+    DRY_RUN = "dry-run"
+    STANDING_BACK = "standing-back"
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    kubeconfig: str | None
+    context: str | None
+    namespace: str
+    hypershift_namespace: str
+    leader_elect: bool
+    metrics_address: Address | None
+    probe_address: Address | None
+    create_default_config: bool
+    dry_run: bool
+    settings: Settings
