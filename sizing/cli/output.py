@@ -1,0 +1,81 @@
+"""Prints tables, sentences and data. Other people's text is always escaped."""
+
+import json
+import shutil
+import sys
+import textwrap
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import yaml
+from rich.cells import cell_len
+
+from sizing.text import printable
+from sizing_api.duration import Duration
+from sizing_api.times import format_time
+
+_GAP = "  "
+
+
+def width() -> int:
+    return min(max(shutil.get_terminal_size().columns, 40), 100)
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:
+    """Never cuts a cell: a name that can't be pasted is worse than a long line."""
+    cells = [list(headings)]
+    cells += [["-" if cell is None else printable(str(cell)) for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    return [
+        _GAP.join(c + " " * (w - cell_len(c)) for c, w in zip(row, widths, strict=True)).rstrip()
+        for row in cells
+    ]
+
+
+def paragraph(text: str, first: str = "", rest: str | None = None) -> list[str]:
+    return textwrap.wrap(
+        printable(text),
+        width(),
+        initial_indent=first,
+        subsequent_indent=" " * len(first) if rest is None else rest,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def labelled(label: str, sentences: Iterable[str]) -> list[str]:
+    """A label in the margin, and each sentence on lines of its own."""
+    lines: list[str] = []
+    for sentence in sentences:
+        lines += paragraph(sentence, ("" if lines else label + ":").ljust(10))
+    return lines
+
+
+def span(seconds: float) -> str:
+    """As a duration flag takes it, without Go's trailing zeros: 1h30m."""
+    text = str(Duration.of(max(round(seconds), 0)))
+    return text.replace("m0s", "m").replace("h0m", "h")
+
+
+def moment(at: float, now: float) -> str:
+    if at == int(now):
+        return "now"
+    distance = span(abs(at - int(now)))
+    return f"at {format_time(at)} ({f'in {distance}' if at > now else f'{distance} ago'})"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def print_data(data: Any, output_format: str) -> None:
+    # Both escape all but ASCII, so they are safe on a terminal.
+    if output_format == "json":
+        print(json.dumps(data, indent=2), flush=True)
+    else:
+        dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+        print(yaml.dump(data, Dumper=dumper, sort_keys=False), end="", flush=True)
+
+
+def warn(message: str) -> None:
+    print(f"warning: {printable(message)}", file=sys.stderr)
