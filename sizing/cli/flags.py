@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable
-from typing import Any, TypeVar
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypeVar
 
 import click
 
@@ -10,6 +11,7 @@ from sizing.policy.settings import CountSource
 from sizing_api.duration import Duration
 from sizing_api.names import Key
 from sizing_api.selector import Selector
+from sizing_api.times import parse_time
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -54,6 +56,8 @@ DURATION = Parsed("duration", _duration)
 NAMESPACE = Parsed("namespace", _namespace)
 SELECTOR = Parsed("selector", Selector.parse)
 CLUSTER = Parsed("cluster", _cluster)
+TIME = Parsed("time", parse_time)
+FILE = click.Path(allow_dash=True, readable=False)
 COUNT_SOURCE = click.Choice([source.value for source in CountSource])
 
 
@@ -88,3 +92,57 @@ def hypershift_namespace_flag(command: F) -> F:
         default="hypershift",
         help="Where HyperShift's operator runs.",
     )(command)
+
+
+def output_flag(command: F) -> F:
+    formats = click.Choice(["json", "yaml"])
+    return click.option("-o", "--output", type=formats, help="Print data, not text.")(command)
+
+
+def live_fleet_flags(command: F) -> F:
+    return together(
+        connection_flags,
+        flag(
+            "--controller-namespace",
+            type=NAMESPACE,
+            default="sizing-system",
+            help="Where the ledger and the Lease are.",
+        ),
+        hypershift_namespace_flag,
+        click.option("-n", "--namespace", type=NAMESPACE, help="Only clusters in this namespace."),
+    )(command)
+
+
+def fleet_flags(command: F) -> F:
+    return together(
+        live_fleet_flags,
+        click.option(
+            "--from",
+            "dumps",
+            type=FILE,
+            multiple=True,
+            help="Read a kubectl dump, not a cluster. May be repeated.",
+        ),
+        click.option("--at", type=TIME, help="With --from: when the dump was taken. Default: now."),
+        output_flag,
+    )(command)
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """Where a command finds the fleet: the values of `fleet_flags`."""
+
+    kubeconfig: str | None
+    context: str | None
+    controller_namespace: str
+    hypershift_namespace: str
+    namespace: str | None
+    dumps: tuple[str, ...] = ()
+    at: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.at is not None and not self.dumps:
+            raise click.UsageError("--at goes with --from")
+
+    def narrowed_to(self, cluster: Key) -> Self:
+        return replace(self, namespace=cluster.namespace or self.namespace)

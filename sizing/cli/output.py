@@ -47,7 +47,8 @@ def labelled(label: str, sentences: Iterable[str]) -> list[str]:
     """A label in the margin, and each sentence on lines of its own."""
     lines: list[str] = []
     for sentence in sentences:
-        lines += paragraph(sentence, ("" if lines else label + ":").ljust(10))
+        margin = ("" if lines else label + ":").ljust(9)
+        lines += paragraph(sentence, margin, " " * (11 if sentence.startswith("- ") else 9))
     return lines
 
 

@@ -2,8 +2,11 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Self
 
 from pydantic import Field, ValidationError
@@ -11,6 +14,7 @@ from pydantic import Field, ValidationError
 from sizing_api import config as api
 from sizing_api import names
 from sizing_api.meta import Model
+from sizing_api.quantity import Quantity
 
 # A merge patch of annotations: None removes one.
 Patch = dict[str, str | None]
@@ -90,3 +94,20 @@ def compare(
     changes: Patch = {key: None for key in owned if key not in wanted}
     changes |= {k: v for k, v in wanted.items() if k not in foreign and owned.get(k) != v}
     return Comparison(owned, foreign, changes)
+
+
+def total_requests(clusters: Iterable[Mapping[str, str]]) -> dict[str, Fraction]:
+    """Sums the request annotations of clusters, counting each container once."""
+    values = Counter(
+        value
+        for annotations in clusters
+        for key, value in annotations.items()
+        if key.startswith(names.REQUEST_PREFIX)
+    )
+    totals = {"memory": Fraction(0), "cpu": Fraction(0)}
+    for value, count in values.items():
+        for part in value.split(","):
+            resource, _, amount = part.strip().partition("=")
+            with suppress(ValueError, KeyError):  # people write these too
+                totals[resource] += Quantity.parse(amount).value * count
+    return totals

@@ -3,9 +3,11 @@
 import math
 from dataclasses import dataclass
 
+from sizing.policy.decision import Decision, Situation
 from sizing.policy.fleet import Fleet
-from sizing.policy.ledger import Slot
-from sizing.policy.writes import SetEffects, after
+from sizing.policy.ledger import Ledger, Slot
+from sizing.policy.views import StoredConfig
+from sizing.policy.writes import SetEffects, SetRecord, after
 from sizing_api.names import Key
 
 
@@ -75,3 +77,63 @@ class Simulation:
         if size and (effects or size != decision.size):
             step = Step(key, int(self.now), decision.size, size, effects, slot is not None)
             self.steps.append(step)
+
+
+@dataclass(frozen=True, slots=True)
+class Outlook:
+    """The fleet now, and what happens to it if nothing else changes."""
+
+    now: float
+    situation: Situation
+    stored_config: StoredConfig | None
+    ledger: Ledger
+    slots_used: int
+    next_opening: int | None
+    casualties: list[Key]
+    decisions: dict[Key, Decision]
+    line: dict[Key, int]  # places in the queue, from 1
+    steps: list[Step]
+    steps_of: dict[Key, list[Step]]
+    final: dict[Key, Decision]
+
+    def next_change(self, key: Key) -> Step | None:
+        """The step that the cluster is waiting for, if it waits and can get there."""
+        decision, steps = self.decisions[key], self.steps_of.get(key, [])
+        if decision.target != decision.size or decision.target is None:
+            return next((step for step in steps if step.changes_size), None)
+        if decision.effects and decision.effects.comparison.changes:
+            return next(iter(steps), None)
+        return None
+
+
+def look_ahead(fleet: Fleet, now: float) -> Outlook:
+    """Uses the fleet up: afterwards it is in its final state."""
+    fleet.refresh(now)
+    steps_of: dict[Key, list[Step]] = {}
+    simulation = Simulation(fleet, now)
+    outlook = Outlook(
+        now,
+        fleet.situation,
+        fleet.stored_config,
+        fleet.ledger,
+        len(fleet.live_times(now)),
+        fleet.next_opening(now),
+        sorted(key for key, time in fleet.casualty_times.items() if time <= now),
+        dict(sorted(fleet.decisions.items())),
+        {key: place for place, (key, _) in enumerate(fleet.queue, 1)},
+        simulation.steps,
+        steps_of,
+        fleet.decisions,
+    )
+    fleet.touch(fleet.clusters)
+    for step in simulation.run():
+        steps_of.setdefault(step.key, []).append(step)
+    return outlook
+
+
+def adopt_effects(fleet: Fleet, now: float) -> None:
+    """Do what a running controller has done already, before the config is edited."""
+    for key in fleet.refresh(now):
+        for write in fleet.writes(key, now):
+            if isinstance(write, SetRecord):
+                fleet.set_cluster(key, after(fleet.clusters[key], write))

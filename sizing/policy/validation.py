@@ -1,7 +1,7 @@
 """Decides whether a configuration is valid, and says everything that is wrong with it."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from pydantic import ValidationError
@@ -191,28 +191,40 @@ def _effect_warnings(sizes: _Sizes) -> Iterator[Finding]:
             elif request_annotation(request) in seen:
                 yield Finding(path, "this container is listed twice; the last entry wins")
             seen.add(request_annotation(request))
-    set_by = {index: set(_what_is_set(size)) for index, size in sizes.items()}
-    for effect in sorted(set().union(*set_by.values())):
-        if lacking := {i: sizes[i].name for i in sizes if effect not in set_by[i]}:
-            result = (
-                "keeps its last request, which HyperShift never removes"
-                if effect.startswith("the ")
-                else "returns to HyperShift's default"
-            )
-            yield Finding(
-                (*_SIZES, min(lacking), "effects"),
-                f"only some sizes set {effect}; a cluster that moves to "
-                f"{' or '.join(map(repr, lacking.values()))} {result}",
-            )
+    yield from _uneven(sizes, _settings_of, "returns to HyperShift's default")
+    yield from _uneven(
+        sizes, _requests_of, "keeps its last request, which HyperShift never removes"
+    )
 
 
-def _what_is_set(size: api.Size) -> Iterator[str]:
+def _uneven(
+    sizes: _Sizes, set_by: Callable[[api.Size], set[str]], result: str
+) -> Iterator[Finding]:
+    effects = {index: set_by(size) for index, size in sizes.items()}
+    by_lacking: dict[tuple[int, ...], list[str]] = {}
+    for effect in sorted(set().union(*effects.values())):
+        if lacking := tuple(index for index in sizes if effect not in effects[index]):
+            by_lacking.setdefault(lacking, []).append(effect)
+    for lacking, uneven in by_lacking.items():
+        yield Finding(
+            (*_SIZES, lacking[0], "effects"),
+            f"only some sizes set {', '.join(uneven)}; a cluster that moves to "
+            f"{' or '.join(repr(sizes[index].name) for index in lacking)} {result}",
+        )
+
+
+def _settings_of(size: api.Size) -> set[str]:
     annotations = annotations_for(size.effects)
-    yield from (field for field, key in names.EFFECT_ANNOTATIONS.items() if key in annotations)
-    for request in _requests(size):
-        for field, amount in (("memory", request.memory), ("cpu", request.cpu)):
-            if amount:
-                yield f"the {field} of {request.deployment_name}.{request.container_name}"
+    return {field for field, key in names.EFFECT_ANNOTATIONS.items() if key in annotations}
+
+
+def _requests_of(size: api.Size) -> set[str]:
+    return {
+        f"{request.deployment_name}.{request.container_name} {resource}"
+        for request in _requests(size)
+        for resource, amount in (("memory", request.memory), ("cpu", request.cpu))
+        if amount
+    }
 
 
 def _compile(spec: api.ConfigSpec) -> Config:

@@ -1,0 +1,42 @@
+"""`sizing explain`: why one cluster has its size."""
+
+from typing import Any
+
+import click
+
+from sizing.cli import flags
+from sizing.cli.explanation import explain_cluster
+from sizing.cli.flags import Source
+from sizing.cli.output import labelled, paragraph, print_data, warn
+from sizing.cli.snapshot import take_snapshot
+from sizing.cli.status import cluster_data
+from sizing.policy.forecast import look_ahead
+from sizing_api.names import Key
+
+
+@click.command()
+@click.argument("cluster", metavar="NS/NAME", type=flags.CLUSTER)
+@flags.fleet_flags
+def explain(cluster: Key, output: str | None, **where: Any) -> None:
+    """Say why a cluster has its size, and what it waits for.
+
+    \b
+    Examples:
+      sizing explain clusters/payments
+      sizing explain payments --from dump.yaml
+    """
+    source = Source(**where).narrowed_to(cluster)
+    snapshot = take_snapshot(source)
+    key = snapshot.find(cluster, source.namespace)
+    outlook = look_ahead(snapshot.fleet, snapshot.now)
+    sections = explain_cluster(outlook, key, snapshot.fleet.pools_of(key))
+    for note in snapshot.notes:
+        warn(note)
+    if output:
+        explained = {title.lower(): sentences for title, sentences in sections.items()}
+        print_data(cluster_data(outlook, key) | {"explanation": explained}, output)
+        return
+    decision = outlook.decisions[key]
+    print(*paragraph(f"{key} is {decision.size or 'not sized'} ({decision.state})."), "", sep="\n")
+    for title, sentences in sections.items():
+        print(*labelled(title, sentences), sep="\n")

@@ -1,0 +1,222 @@
+"""`sizing pin` and `sizing unpin`: fix a cluster's size, or its minimum."""
+
+import asyncio
+import time
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from sizing.cli import flags
+from sizing.cli.explanation import describe_pins, what_next
+from sizing.cli.flags import Source
+from sizing.cli.output import paragraph, print_data, span, warn
+from sizing.errors import UserError
+from sizing.policy.decision import State
+from sizing.policy.effects import Patch
+from sizing.policy.forecast import Outlook, look_ahead
+from sizing.policy.problems import no_such_size
+from sizing.policy.target import read_pin
+from sizing.policy.writes import SetRecord, after
+from sizing_api import names
+from sizing_api.duration import Duration
+from sizing_api.names import Key
+from sizing_api.times import format_time
+
+if TYPE_CHECKING:
+    from sizing.cli.live import LiveCluster
+
+_POLL_SECONDS = 0.5
+# Longer than a failover takes.
+_OVERDUE_SECONDS = 25
+_MOST_REASON_CHARACTERS = 500
+
+
+def _reason(text: str) -> str:
+    if not text.strip() or len(text) > _MOST_REASON_CHARACTERS:
+        raise ValueError(f"say why, in at most {_MOST_REASON_CHARACTERS} characters")
+    return text.encode(errors="replace").decode()
+
+
+@dataclass(frozen=True, slots=True)
+class _Request:
+    size: str
+    reason: str
+    lasts: Duration | None
+    at_least: bool
+    now: bool
+
+    def annotations(self) -> Patch:
+        annotation = names.MIN_SIZE if self.at_least else names.OVERRIDE
+        return {
+            annotation: self.size,
+            names.PIN_EXPIRY[annotation]: (
+                format_time(time.time() + self.lasts.whole_seconds) if self.lasts else None
+            ),
+            names.PIN_REASON: self.reason,
+            names.PIN_NOW: "true" if self.now else None,
+        }
+
+
+@click.command()
+@click.argument("cluster", metavar="NS/NAME", type=flags.CLUSTER)
+@click.argument("size")
+@click.option(
+    "--reason", type=flags.Parsed("text", _reason), required=True, help="Why; others see it."
+)
+@click.option("--for", "lasts", type=flags.DURATION, help="End the pin after this long.")
+@click.option("--at-least", is_flag=True, help="Set a minimum, and let it grow further.")
+@click.option("--now", is_flag=True, help="Emergency: go over the concurrency limit.")
+@click.option("--wait", is_flag=True, help="Wait for the size, or say what holds it and exit 1.")
+@click.option("--timeout", type=flags.DURATION, default="5m", help="The longest that --wait waits.")
+@click.option("--dry-run", is_flag=True, help="Only print the annotations, as YAML for Git.")
+@flags.live_fleet_flags
+def pin(
+    cluster: Key,
+    size: str,
+    reason: str,
+    lasts: Duration | None,
+    at_least: bool,
+    now: bool,
+    wait: bool,
+    timeout: Duration,
+    dry_run: bool,
+    **where: Any,
+) -> None:
+    """Fix a cluster's size, or set its minimum.
+
+    A pin skips the delay, but waits for a slot unless you add --now.
+
+    \b
+    Examples:
+      sizing pin clusters/payments large --reason "load test" --for 4h
+      sizing pin clusters/payments medium --at-least --reason "many CRDs"
+      sizing pin clusters/payments large --reason "OOM loop" --now --wait
+    """
+    if lasts and not lasts.nanoseconds:
+        raise click.UsageError("--for 0s would end the pin at once")
+    if wait and dry_run:
+        raise click.UsageError("--wait doesn't go with --dry-run")
+    request = _Request(size, reason, lasts, at_least, now)
+    source = Source(**where).narrowed_to(cluster)
+    asyncio.run(_pin(source, cluster, request, dry_run, timeout if wait else None))
+
+
+async def _pin(
+    source: Source, wanted: Key, request: _Request, dry_run: bool, timeout: Duration | None
+) -> None:
+    from sizing.cli.live import connect
+
+    async with connect(source) as live:
+        snapshot = await live.snapshot()
+        key, fleet = snapshot.find(wanted, source.namespace), snapshot.fleet
+        cluster, config = fleet.clusters[key], fleet.situation.config
+        if config is None:
+            raise UserError("the size can't be checked without a valid configuration")
+        if request.size not in config.sizes:
+            raise UserError(no_such_size("the name", request.size, config.sizes))
+        annotations = request.annotations()
+        override = read_pin(cluster, names.OVERRIDE, snapshot.now)
+        if request.at_least and override and not override.expired:
+            warn(f"the override `{override.size}` wins over a minimum; `sizing unpin` clears it")
+        if fleet.situation.tagging and (request.at_least or request.lasts or request.now):
+            warn("HyperShift's sizer is on, and ignores --at-least, --for and --now")
+        if dry_run:
+            wanted_only = {name: value for name, value in annotations.items() if value}
+            print_data({"metadata": {"annotations": wanted_only}}, "yaml")
+            return
+        await live.annotate(cluster, annotations)
+        fleet.set_cluster(key, pinned := after(cluster, SetRecord(annotations)))
+        _say(*(f"{key} {each}" for each in describe_pins(pinned, snapshot.now)))
+        _say(*what_next(look_ahead(fleet, snapshot.now), key))
+        if timeout:
+            await _wait(live, key, request, timeout)
+
+
+async def _wait(live: "LiveCluster", key: Key, request: _Request, timeout: Duration) -> None:
+    deadline = time.time() + timeout.whole_seconds
+    last_not_due = time.time()
+    while True:
+        snapshot = await live.snapshot()
+        snapshot.find(key, None)
+        outlook, now = look_ahead(snapshot.fleet, snapshot.now), snapshot.now
+        decision = outlook.decisions[key]
+        effects_wait = decision.effects and decision.effects.waits and not outlook.situation.tagging
+        labelled = decision.cluster.label == decision.size
+        if labelled and _satisfies(decision.size, request, outlook) and not effects_wait:
+            _say(f"{key} is {decision.size}.")
+            return
+        steps = outlook.steps_of.get(key, ())
+        due = next((step.at for step in steps if _satisfies(step.to, request, outlook)), None)
+        if decision.state is State.SETTLED and _satisfies(decision.size, request, outlook):
+            due = int(now)  # only the label is still to come
+        if due is None or due > now:
+            last_not_due = now
+        failed = f"{key} is pinned, but not yet {request.size}"
+        if due is None or max(due, now) > deadline:
+            why = " ".join(what_next(outlook, key))
+            raise UserError(f"{failed}, and won't be within {span(timeout.whole_seconds)}. {why}")
+        if now > last_not_due + _OVERDUE_SECONDS:
+            raise UserError(
+                f"{failed}, though nothing holds it. Check that the controller runs, "
+                "and the cluster's Events for failed writes."
+            )
+        await live.rest(_POLL_SECONDS)
+
+
+def _satisfies(size: str | None, request: _Request, outlook: Outlook) -> bool:
+    config = outlook.situation.config
+    if request.at_least and config and size and {size, request.size} <= config.sizes.keys():
+        return not config.is_smaller(size, than=request.size)
+    return size == request.size
+
+
+@click.command()
+@click.argument("cluster", metavar="NS/NAME", type=flags.CLUSTER)
+@click.option("--at-least", is_flag=True, help="Clear only the minimum size.")
+@click.option("--dry-run", is_flag=True, help="Only print the annotations to remove, as YAML.")
+@flags.live_fleet_flags
+def unpin(cluster: Key, at_least: bool, dry_run: bool, **where: Any) -> None:
+    """Clear a cluster's override, or its minimum.
+
+    Without --at-least it clears the override or, if there is none, the minimum.
+
+    \b
+    Examples:
+      sizing unpin clusters/payments
+      sizing unpin clusters/payments --at-least
+    """
+    asyncio.run(_unpin(Source(**where).narrowed_to(cluster), cluster, at_least, dry_run))
+
+
+async def _unpin(source: Source, wanted: Key, at_least: bool, dry_run: bool) -> None:
+    from sizing.cli.live import connect
+
+    async with connect(source) as live:
+        snapshot = await live.snapshot()
+        key, fleet = snapshot.find(wanted, source.namespace), snapshot.fleet
+        cluster = fleet.clusters[key]
+        pins = [annotation for annotation in names.PIN_EXPIRY if annotation in cluster.annotations]
+        cleared = names.MIN_SIZE if at_least or names.OVERRIDE not in pins else names.OVERRIDE
+        removed = [cleared, names.PIN_EXPIRY[cleared]]
+        if cleared in pins or not pins:
+            removed.append(names.PIN_NOW)
+        if set(pins) <= {cleared}:
+            removed.append(names.PIN_REASON)
+        patch: Patch = {name: None for name in removed if name in cluster.annotations}
+        if dry_run:
+            print_data({"metadata": {"annotations": patch}}, "yaml")
+            return
+        if not patch:
+            _say(f"{key} has no {'minimum size' if at_least else 'pin'}.")
+            return
+        await live.annotate(cluster, patch)
+        fleet.set_cluster(key, unpinned := after(cluster, SetRecord(patch)))
+        _say(f"Cleared the {'override' if cleared == names.OVERRIDE else 'minimum size'} of {key}.")
+        _say(*(f"It {each}" for each in describe_pins(unpinned, snapshot.now)))
+        _say(*what_next(look_ahead(fleet, snapshot.now), key))
+
+
+def _say(*sentences: str) -> None:
+    for sentence in sentences:
+        print(*paragraph(sentence, rest="  "), sep="\n", flush=True)

@@ -1,0 +1,154 @@
+"""`sizing plan`: what a configuration would do to the fleet."""
+
+import math
+from collections.abc import Iterator
+from fractions import Fraction
+from typing import Any
+
+import click
+
+from sizing.cli import flags
+from sizing.cli.explanation import HYPERSHIFT_IN_CHARGE
+from sizing.cli.flags import Source
+from sizing.cli.output import labelled, paragraph, plural, print_data, span, table, warn
+from sizing.cli.snapshot import take_snapshot
+from sizing.errors import UserError
+from sizing.files.config_file import CheckedConfig, check_file
+from sizing.files.text import FileError
+from sizing.policy.effects import total_requests
+from sizing.policy.forecast import Outlook, Step, adopt_effects, look_ahead
+from sizing.policy.views import StoredConfig
+from sizing.text import printable
+from sizing_api import kinds
+from sizing_api.names import Key
+from sizing_api.times import format_time
+
+
+@click.command()
+@click.option("-f", "--filename", type=flags.FILE, required=True, help="The new configuration.")
+@flags.fleet_flags
+def plan(filename: str, output: str | None, **where: Any) -> None:
+    """Show what a configuration would do, changing nothing.
+
+    \b
+    Examples:
+      sizing plan -f config.yaml
+      sizing plan -f config.yaml --from dump.yaml -o json
+    """
+    source = Source(**where)
+    if filename == "-" and "-" in source.dumps:
+        raise click.UsageError("only one of -f and --from can read standard input")
+    checked = _read_config(filename)
+    snapshot = take_snapshot(source)
+    fleet, stored = snapshot.fleet, snapshot.fleet.stored_config
+    adopt_effects(fleet, snapshot.now)
+    # An apply leaves in place a hold that the file doesn't mention.
+    hold = checked.hold or (stored.hold if stored else None)
+    fleet.set_config(StoredConfig("", 0, checked.verdict, hold))
+    proposal = _Plan(look_ahead(fleet, snapshot.now), source.namespace, checked)
+    for note in snapshot.notes:
+        warn(note)
+    if output:
+        print_data(proposal.data(), output)
+    else:
+        print(*proposal.lines(), sep="\n")
+
+
+def _read_config(filename: str) -> CheckedConfig:
+    checked, *others = check_file(filename)
+    if any(other.verdict != checked.verdict for other in others):
+        raise FileError(filename, None, f"it holds more than one {kinds.CONFIG.kind}; keep one")
+    if not checked.valid:
+        for remark in checked.remarks:
+            click.echo(printable(str(remark)), err=True)
+        raise UserError("this configuration is invalid, so every cluster would stay as it is")
+    return checked
+
+
+class _Plan:
+    def __init__(self, outlook: Outlook, namespace: str | None, checked: CheckedConfig) -> None:
+        self._outlook = outlook
+        keys = [key for key in outlook.decisions if namespace in (None, key.namespace)]
+        self._steps = [step for step in outlook.steps if namespace in (None, step.key.namespace)]
+        self._seconds = max((step.at - int(outlook.now) for step in self._steps), default=0)
+        self._before = total_requests(outlook.decisions[key].cluster.annotations for key in keys)
+        self._after = total_requests(outlook.final[key].cluster.annotations for key in keys)
+        self._stuck = [key for key in keys if self._is_stuck(key)]
+        self._warnings = [str(remark) for remark in checked.remarks]
+        self._warnings += [
+            f"{key}: {problem.message}" for key in keys for problem in outlook.final[key].problems
+        ]
+
+    def _is_stuck(self, key: Key) -> bool:
+        final = self._outlook.final[key]
+        return final.target != final.size or bool(
+            final.effects and final.effects.comparison.changes
+        )
+
+    def data(self) -> dict[str, Any]:
+        def entry(step: Step, **sizes: object) -> dict[str, object]:
+            return {**step.key._asdict(), **sizes, "at": format_time(step.at)}
+
+        final = self._outlook.final
+        return {
+            "time": format_time(self._outlook.now),
+            "resizes": [
+                entry(step, **{"from": step.from_, "to": step.to})
+                for step in self._steps
+                if step.changes_size
+            ],
+            "rollouts": [
+                entry(step, size=step.to) for step in self._steps if not step.changes_size
+            ],
+            "blocked": [
+                {**key._asdict(), "target": final[key].target, "state": final[key].state.value}
+                for key in self._stuck
+            ],
+            "durationSeconds": self._seconds,
+            "requests": {
+                when: {"memoryBytes": math.ceil(total["memory"]), "cpuCores": float(total["cpu"])}
+                for when, total in (("before", self._before), ("after", self._after))
+            },
+            "warnings": self._warnings,
+        }
+
+    def lines(self) -> Iterator[str]:
+        outlook, steps = self._outlook, self._steps
+        if steps:
+            rows = [
+                (
+                    f"+{span(step.at - int(outlook.now))}",
+                    step.key,
+                    step.from_,
+                    step.to if step.changes_size else "(same)",
+                    "change" if step.changes_effects else None,
+                )
+                for step in steps
+            ]
+            yield from (*table(("WHEN", "CLUSTER", "FROM", "TO", "EFFECTS"), rows), "")
+            resizes = sum(step.changes_size for step in steps)
+            summary = (
+                f"{plural(resizes, 'resize')} and {plural(len(steps) - resizes, 'rollout')} in "
+                f"{span(self._seconds)}, ending at {format_time(steps[-1].at)}"
+            )
+        else:
+            summary = "no cluster would change"
+        yield from labelled("Plan", [summary])
+        for label, resource, unit in (("Memory", "memory", "GiB"), ("CPU", "cpu", "cores")):
+            scale = 2**30 if resource == "memory" else 1
+            before, after = (
+                _round(total[resource] / scale) for total in (self._before, self._after)
+            )
+            yield from labelled(label, [f"{before} {unit} requested now, {after} {unit} after"])
+        yield from labelled(
+            "Blocked",
+            (f"{key} would change, but is {outlook.final[key].state}" for key in self._stuck),
+        )
+        if outlook.situation.tagging:
+            yield from labelled("Sizer", [HYPERSHIFT_IN_CHARGE])
+        for warning in self._warnings:
+            yield from paragraph(warning, rest="  ")
+
+
+def _round(amount: Fraction) -> str:
+    return f"{float(amount):,.2f}".rstrip("0").rstrip(".")

@@ -1,0 +1,49 @@
+"""`sizing validate`: check configurations offline."""
+
+from dataclasses import asdict
+
+import click
+
+from sizing.cli import flags
+from sizing.cli.output import plural, print_data
+from sizing.files.config_file import Remark, check_file
+from sizing.files.text import FileError, place
+from sizing.text import printable
+
+
+@click.command()
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=flags.FILE)
+@click.option("--strict", is_flag=True, help="Fail on warnings too.")
+@flags.output_flag
+def validate(files: tuple[str, ...], strict: bool, output: str | None) -> int:
+    """Check configuration files, with no cluster.
+
+    Lists every problem with its line and field, and exits 1 if there is an error.
+
+    \b
+    Examples:
+      sizing validate config.yaml
+      helm template ./fleet | sizing validate --strict -
+    """
+    failed, everything = False, []
+    for name in files:
+        remarks = _remarks(name)
+        everything += remarks
+        errors = sum(remark.severity == "error" for remark in remarks)
+        warnings = len(remarks) - errors
+        failed |= bool(errors or (strict and warnings))
+        if not output:
+            verdict = plural(errors, "error") if errors else "valid"
+            verdict += f", {plural(warnings, 'warning')}" if warnings else ""
+            for line in (*map(str, remarks), f"{place(name, None)}: {verdict}"):
+                print(printable(line))
+    if output:
+        print_data({"passed": not failed, "problems": list(map(asdict, everything))}, output)
+    return int(failed)
+
+
+def _remarks(name: str) -> list[Remark]:
+    try:
+        return [remark for config in check_file(name) for remark in config.remarks]
+    except FileError as error:
+        return [Remark(name, error.line, "error", "", error.message)]
