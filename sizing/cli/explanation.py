@@ -43,7 +43,7 @@ def describe_pins(cluster: Cluster, now: float) -> Iterator[str]:
     for annotation, verb in _PINS.items():
         if pin := read_pin(cluster, annotation, now):
             until = "" if pin.until is None else f" until {format_time(pin.until)}"
-            why = f": {reason[:500]}" if reason else ""
+            why = f": {reason[:500]}" if reason else "."
             size = pin.size[:100]
             yield (
                 f"was {verb} {size}{until}{why}" if pin.expired else f"is {verb} {size}{until}{why}"

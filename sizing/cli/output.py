@@ -15,6 +15,7 @@ from sizing_api.duration import Duration
 from sizing_api.times import format_time
 
 _GAP = "  "
+_DAY = 86400
 
 
 def width() -> int:
@@ -61,7 +62,8 @@ def span(seconds: float) -> str:
 def moment(at: float, now: float) -> str:
     if at == int(now):
         return "now"
-    distance = span(abs(at - int(now)))
+    seconds = abs(at - int(now))
+    distance = span(seconds) if seconds < 2 * _DAY else plural(round(seconds / _DAY), "day")
     return f"at {format_time(at)} ({f'in {distance}' if at > now else f'{distance} ago'})"
 
 

@@ -220,6 +220,7 @@ class Controller:
                 self._decide(now)
                 self._admission.signal.set()
                 wake_at = self._fleet.next_wake(now)
+            await asyncio.sleep(0)  # waiting on an event that is set doesn't let others run
             with suppress(TimeoutError):
                 async with asyncio.timeout(min(wake_at - time.time(), _LONGEST_SLEEP_SECONDS)):
                     await self._wake.wait()

@@ -11,7 +11,7 @@ from typing import Any
 
 import yaml
 
-MOST_DEPTH = 200
+MOST_DEPTH = 100
 MOST_ALIASED_VALUES = 1_000_000
 
 _WORDS: dict[str, object] = {"": None, "~": None} | {

@@ -30,6 +30,7 @@ async def keep_trying(
     failures, reported = 0, None
     while True:
         watchdog.expect(math.inf)
+        await asyncio.sleep(0)  # waiting on an event that is set doesn't let others run
         await signal.wait()
         signal.clear()
         watchdog.expect(_STUCK_SECONDS)

@@ -62,23 +62,22 @@ def decide(
         _stale_report(count, target, situation, config),
         *_overridden_effects(decision, config),
     )
+    if skipped:
+        # A clock that nobody could see must not run, but one that is void stays void.
+        still_running = prior and decision.clock and decision.clock.since == prior.since
+        kept = decision.clock if still_running else None
+        decision = replace(decision, state=skipped, need=None, clock=kept, due=None)
     wake_times = (
         paused_until,
         target.changes_at,
         decision.due,
         usable_until(last_slot, config) if decision.need and last_slot else None,
     )
-    decision = replace(
+    return replace(
         decision,
         problems=tuple(filter(None, problems)) if cluster.selected else (),
         wake_at=min((t for t in wake_times if t and now < t < math.inf), default=None),
     )
-    if skipped:
-        # A clock that nobody could see must not run, but one that is void stays void.
-        still_running = prior and decision.clock and decision.clock.since == prior.since
-        kept = decision.clock if still_running else None
-        return replace(decision, state=skipped, need=None, clock=kept, due=None)
-    return decision
 
 
 def _unreadable(

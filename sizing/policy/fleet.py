@@ -143,11 +143,12 @@ class Fleet:
         for key in keys:
             self.decide(key, now)
         # Those that the limit doesn't stop yet have to be told if it comes to that.
-        self._unannounced.update(
-            key
-            for key in keys
-            if self.queue.position(key) is not None and self.blocked_by(key, now) is None
-        )
+        if keys and self.free_slots(now):
+            self._unannounced.update(
+                key
+                for key in keys
+                if self.queue.position(key) is not None and self.blocked_by(key, now) is None
+            )
         return keys
 
     def decide(self, key: Key, now: float) -> Decision:
