@@ -1,0 +1,34 @@
+from pathlib import Path
+
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--hypershift-crds",
+        type=Path,
+        help="a folder with HyperShift's real CRDs, to use in place of the stand-ins",
+    )
+    parser.addoption(
+        "--kubeconfig",
+        type=Path,
+        help="a throwaway cluster on which the controller is already deployed",
+    )
+    parser.addoption("--soak-seconds", type=float, default=25, help="length of the soak test")
+    parser.addoption("--soak-seed", type=int, default=1)
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--kubeconfig"):
+        left_out = [item for item in items if item.get_closest_marker("own_process")]
+        config.hook.pytest_deselected(items=left_out)
+        items[:] = [item for item in items if item not in left_out]

@@ -1,0 +1,169 @@
+"""Effects: their annotations, whose they are, and their rollout."""
+
+from dataclasses import replace
+
+import pytest
+
+from sizing.policy.effects import Record, annotations_for, total_requests
+from sizing.policy.settings import Settings
+from sizing.policy.writes import SetConditions, after
+from sizing.sandbox.samples import API_SERVER_REQUEST as MEMORY
+from sizing.sandbox.samples import api_server_memory, condition
+from sizing_api import names
+from sizing_api.config import Effects
+from tests.unit.virtual import START, VirtualFleet, key
+
+LIMIT = "hypershift.openshift.io/kube-apiserver-gomemlimit"
+
+
+def effects(small="1Gi"):
+    medium = api_server_memory("2Gi") | {"kasGoMemLimit": "1GiB"}
+    return {"small": api_server_memory(small), "medium": medium}
+
+
+def paced(small="1Gi", limit=1):
+    return {"effects": effects(small), "limit": limit, "window": "1000s"}
+
+
+def running(chosen, **config):
+    world = VirtualFleet(**paced(**config))
+    for name in chosen:
+        world.add(name, 1).bring_up(name)
+    return world
+
+
+def test_each_effect_has_its_annotation():
+    given = {
+        "kasGoMemLimit": "12GiB",
+        "controlPlanePriorityClassName": "a",
+        "etcdPriorityClassName": "b",
+        "APICriticalPriorityClassName": "c",
+        "machineHealthCheckTimeout": "90s",
+        "maximumRequestsInflight": 0,
+        "maximumMutatingRequestsInflight": 7,
+        "resourceRequests": [
+            {"deploymentName": "d", "containerName": "c", "cpu": "0.5", "memory": "8192Mi"}
+        ],
+    }
+    assert annotations_for(Effects.model_validate(given)) == {
+        LIMIT: "12GiB",
+        "hypershift.openshift.io/control-plane-priority-class": "a",
+        "hypershift.openshift.io/etcd-priority-class": "b",
+        "hypershift.openshift.io/api-critical-priority-class": "c",
+        "hypershift.openshift.io/machine-health-check-timeout": "1m30s",
+        "hypershift.openshift.io/kube-apiserver-max-requests-inflight": "0",
+        "hypershift.openshift.io/kube-apiserver-max-mutating-requests-inflight": "7",
+        "resource-request-override.hypershift.openshift.io/d.c": "memory=8Gi,cpu=500m",
+    }
+
+
+def test_an_empty_request_gets_no_annotation():
+    empty = {"resourceRequests": [{"deploymentName": "d", "containerName": "c"}]}
+    assert annotations_for(Effects.model_validate(empty)) == {}
+
+
+@pytest.mark.parametrize("on", [True, False])
+def test_effects_apply_on_any_platform_unless_turned_off(on):
+    world = VirtualFleet(Settings(effects=on), effects=effects())
+    world.add("a", 1, spec={"platform": {"type": "KubeVirt"}})
+    assert bool(world.cluster("a").annotations) is on
+
+
+def test_an_equal_value_is_adopted_and_any_other_wins():
+    world = VirtualFleet(effects=effects()).add("a", 50, {MEMORY: "memory=2Gi", LIMIT: "9GiB"})
+    assert world.problems("a") == ["EffectOverridden"]
+    assert world.scale("a", 1).effects("a") == {MEMORY: "memory=1Gi", LIMIT: "9GiB"}
+
+
+def test_an_annotation_that_the_new_size_lacks_is_removed():
+    world = VirtualFleet(effects=effects()).add("a", 50)
+    assert world.scale("a", 1).effects("a") == {MEMORY: "memory=1Gi"}
+    assert world.scale("a", 500).cluster("a").annotations == {}
+
+
+def test_a_damaged_record_owns_nothing():
+    world = VirtualFleet(effects=effects())
+    world.add("a", 1, {MEMORY: "memory=7Gi", names.EFFECTS_RECORD: "{"})
+    assert world.effects("a") == {MEMORY: "memory=7Gi"}
+
+
+def test_a_record_cannot_make_us_remove_other_annotations():
+    record = Record(values={names.OVERRIDE: "small"}).encode()
+    world = VirtualFleet().add("a", 1, {names.OVERRIDE: "small", names.EFFECTS_RECORD: record})
+    assert world.cluster("a").annotations[names.OVERRIDE] == "small"
+
+
+@pytest.mark.parametrize(
+    "evidence",
+    [
+        {"annotations": {names.SCHEDULED: "true"}, "labels": {names.SIZE_LABEL: "small"}},
+        {"status": {"conditions": [condition(names.API_SERVER_AVAILABLE, True)]}},
+        {"status": {"version": {"history": [{"state": "Partial"}, {"state": "Completed"}]}}},
+    ],
+)
+def test_a_control_plane_that_has_been_up_gets_its_label_but_waits_for_effects(evidence):
+    world = running(["filler"]).scale("filler", 50).add("a", 1, **evidence)
+    assert (world.size("a"), world.effects("a")) == ("small", {})
+    assert world.reason("a", names.EFFECTS_APPLIED) == "RolloutPending"
+    assert world.wait(1000).effects("a") == {MEMORY: "memory=1Gi"}
+    assert world.reason("a", names.EFFECTS_APPLIED) == "AsExpected"
+
+
+def test_a_resizes_slot_does_not_pay_for_a_later_edit():
+    world = running("a").scale("a", 50).configure(**paced() | {"effects": {}}).restart()
+    assert world.wait(9999).disruptions() == [("a", 0), ("a", 1000)]
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_putting_back_a_removed_effect_takes_a_new_slot(restart):
+    world = running("a").scale("a", 50)
+    if restart:
+        world.restart()
+    assert world.annotate("a", {MEMORY: None}).wait(9999).disruptions() == [("a", 0), ("a", 1000)]
+
+
+@pytest.mark.parametrize(("down_for", "slots"), [(999, 1), (1000, 2)])
+def test_after_a_crash_the_resizes_own_slot_serves_only_while_it_is_live(down_for, slots):
+    world = running("a")
+    fleet = world.fleet
+    world.set_pool("a", "a", {"replicas": 50})
+    fleet.refresh(START)
+    ledger, (slot,) = fleet.claim(fleet.admit(START), START)
+    fleet.set_ledger(ledger)
+    first = fleet.writes(key("a"), START, slot)[0]
+    assert isinstance(first, SetConditions)
+    fleet.set_cluster(key("a"), after(world.cluster("a"), first))
+    world.simulation.now += down_for
+    assert world.restart().effects("a")[MEMORY] == "memory=2Gi"
+    assert len(world.fleet.ledger.slots) == slots
+    assert world.fleet.ledger.slots[-1].at == START + down_for
+
+
+def after_a_bad_edit():
+    world = running("abcd", limit=2).configure(**paced("1Mi", limit=2))
+    return world.wait(10).change("a", unhealthy_since=START + 10)
+
+
+def test_two_casualties_halt_rollouts_and_get_the_correction_first():
+    world = after_a_bad_edit().wait(10).change("b", unhealthy_since=START + 20)
+    assert world.wait(299).reason("c", names.EFFECTS_APPLIED) == "RolloutPending"
+    assert world.wait(1).reason("c", names.EFFECTS_APPLIED) == "RolloutHalted"
+    world.restart().wait(9999).configure(**paced("3Gi", limit=2)).wait(9999)
+    assert [name for name, _ in world.disruptions()] == list("abab")
+    assert [name for name, _ in world.bring_up("a").disruptions()] == list("ababcd")
+
+
+def test_one_casualty_does_not_halt():
+    assert len(after_a_bad_edit().wait(9999).disruptions()) == 4
+
+
+def test_clusters_that_were_already_unhealthy_do_not_halt():
+    world = running("abcd", limit=2)
+    for name in "ab":
+        world.fleet.set_cluster(key(name), replace(world.cluster(name), unhealthy_since=START))
+    assert len(world.configure(**paced("1Mi", limit=2)).wait(9999).disruptions()) == 4
+
+
+def test_totals_skip_what_cannot_be_read():
+    clusters = [{MEMORY: "memory=1Gi,cpu=500m"}] * 2 + [{MEMORY: "lots,cpu=1"}, {LIMIT: "1GiB"}]
+    assert total_requests(clusters) == {"memory": 2**31, "cpu": 2}

@@ -1,0 +1,190 @@
+"""The delay, the limit, the queue, and what gets written."""
+
+import pytest
+
+from sizing.policy.views import Condition
+from sizing.sandbox.samples import api_server_memory, config_spec
+from sizing_api import names
+from tests.unit.virtual import START, VirtualFleet, key
+
+
+def delayed():
+    return VirtualFleet(increase="100s", decrease="100s")
+
+
+def full(**config):
+    """The one slot is taken until second 100."""
+    return VirtualFleet(limit=1, window="100s", **config).add("filler", 1).scale("filler", 50)
+
+
+@pytest.mark.parametrize("pin", [names.OVERRIDE, names.MIN_SIZE])
+def test_overrides_and_minimums_do_not_wait(pin):
+    assert delayed().add("a", 1).annotate("a", {pin: "large"}).disruptions() == [("a", 0)]
+
+
+def test_only_the_step_up_to_the_minimum_skips_the_delay():
+    world = delayed().add("a", 1).scale("a", 500).wait(40).annotate("a", {names.MIN_SIZE: "medium"})
+    assert (world.size("a"), world.reason("a", names.REQUIRED)) == ("medium", "large")
+    assert world.restart().wait(999).disruptions() == [("a", 40), ("a", 100)]
+
+
+def test_the_delay_runs_from_the_need_and_not_from_the_last_resize():
+    world = VirtualFleet(decrease="1h").add("a", 50).wait(86400).scale("a", 1)
+    assert world.wait(9999).disruptions() == [("a", 90000)]
+
+
+@pytest.mark.parametrize(
+    ("start", "first", "second", "at"),
+    [
+        (1, 50, 500, 100),
+        (1, 500, 50, 100),
+        (500, 1, 50, 100),
+        (500, 50, 1, 160),
+        (50, 500, 1, 160),
+        (50, 1, 500, 160),
+    ],
+)
+@pytest.mark.parametrize("restart", [False, True])
+def test_the_clock_restarts_only_on_a_flip_or_a_deeper_shrink(start, first, second, at, restart):
+    world = delayed().add("a", start).scale("a", first).wait(60)
+    if restart:
+        world.restart()
+    assert world.scale("a", second).wait(999).disruptions() == [("a", at)]
+
+
+def test_when_the_need_goes_away_both_conditions_return_to_false():
+    world = delayed().add("a", 1).scale("a", 50).wait(99).scale("a", 1).wait(999)
+    conditions = world.cluster("a").conditions
+    assert [conditions[type_].status for type_ in (names.REQUIRED, names.PENDING)] == [False, False]
+    assert world.disruptions() == []
+
+
+def test_an_edit_takes_effect_on_a_waiting_cluster():
+    world = delayed().add("a", 1).scale("a", 50).wait(10).configure(increase="20s")
+    assert world.wait(999).disruptions() == [("a", 20)]
+
+
+def test_an_edit_that_turns_growth_into_a_shrink_restarts_the_clock():
+    world = delayed().add("a", 1).scale("a", 50).wait(60)
+    swapped = config_spec(increase="100s", decrease="100s")
+    swapped["sizes"][:2] = [
+        {"name": "medium", "criteria": {"from": 0, "to": 60}},
+        {"name": "small", "criteria": {"from": 61, "to": 100}},
+    ]
+    assert world.configure(swapped).restart().wait(999).disruptions() == [("a", 160)]
+
+
+def test_waits_are_measured_on_whole_seconds():
+    world = VirtualFleet(increase="1.5s").add("a", 1).wait(0.9).scale("a", 50)
+    assert world.wait(9).disruptions() == [("a", 2)]
+
+
+def test_the_window_slides_and_is_half_open():
+    world = VirtualFleet(limit=2, window="100s")
+    for name in "abcd":
+        world.add(name, 1).scale(name, 50).wait(10)
+    assert world.wait(999).disruptions() == [("a", 0), ("b", 10), ("c", 100), ("d", 110)]
+
+
+def test_a_window_of_zero_means_no_limit():
+    world = VirtualFleet(limit=1, window="0s")
+    for name in "abc":
+        world.add(name, 1).scale(name, 50)
+    assert world.disruptions() == [("a", 0), ("b", 0), ("c", 0)]
+
+
+def test_the_limit_holds_through_a_restart_and_a_deleted_cluster():
+    world = full().add("a", 1)
+    world.fleet.set_cluster(key("filler"), None)
+    assert world.restart().scale("a", 50).wait(999).disruptions()[-1] == ("a", 100)
+
+
+def test_a_second_resize_of_one_cluster_counts_too():
+    world = VirtualFleet(limit=2, window="100s").add("a", 1)
+    world.scale("a", 50).scale("a", 1).restart().scale("a", 50).wait(999)
+    assert world.disruptions() == [("a", 0), ("a", 0), ("a", 100)]
+
+
+@pytest.mark.parametrize("window", ["0s", "5s"])
+def test_a_widened_window_covers_earlier_resizes(window):
+    world = VirtualFleet(limit=1, window=window).add("a", 1).scale("a", 50).wait(50)
+    world.scale("a", 1).wait(50).configure(limit=2, window="1h").scale("a", 50)
+    assert world.wait(9999).disruptions()[-1] == ("a", 3600)
+
+
+def test_a_first_size_spends_no_slot_unless_the_cluster_is_scheduled():
+    world = full(increase="0s").add("new", 50).add("scheduled", 50, {names.SCHEDULED: "true"})
+    assert (world.size("new"), world.size("scheduled")) == ("medium", None)
+    assert world.reason("scheduled", names.PENDING) == "ConcurrencyLimitReached"
+    assert world.wait(999).disruptions() == [("filler", 0), ("scheduled", 100)]
+
+
+def test_later_changes_are_limited_without_the_scheduled_annotation():
+    assert full().add("a", 1).scale("a", 50).wait(999).disruptions()[-1] == ("a", 100)
+
+
+def test_the_order_is_overrides_growth_shrinking_rollouts_and_then_longest_wait():
+    world = full().add("rollout", 500).bring_up("rollout")
+    world.add("shrink", 50).add("z-early", 1).add("a-late", 1).add("override", 50)
+    world.configure(limit=1, window="100s", effects={"large": api_server_memory("1Gi")})
+    world.wait(1).scale("shrink", 1).wait(1).scale("z-early", 50).wait(1).scale("a-late", 50)
+    world.wait(1).annotate("override", {names.OVERRIDE: "small"}).wait(999)
+    order = [name for name, _ in world.disruptions()[1:]]
+    assert order == ["override", "z-early", "a-late", "shrink", "rollout"]
+
+
+def test_a_cluster_whose_write_failed_goes_behind_the_others():
+    world = full().add("failed", 1).add("shrink", 50).scale("failed", 50).wait(1).scale("shrink", 1)
+    world.fleet.failures[key("failed")] += 1
+    world.fleet.touch([key("failed")])
+    assert world.wait(999).disruptions()[1:] == [("shrink", 100), ("failed", 200)]
+
+
+@pytest.mark.parametrize("pin", [names.OVERRIDE, names.MIN_SIZE])
+def test_pin_now_goes_over_the_limit_and_is_still_counted(pin):
+    world = full().add("a", 1).add("b", 1).scale("b", 50).wait(50)
+    world.annotate("a", {pin: "large", names.PIN_NOW: "true"}).wait(999)
+    assert world.disruptions()[1:] == [("a", 50), ("b", 150)]
+
+
+def test_pin_now_covers_only_the_step_to_the_pinned_size():
+    world = full().add("a", 1).scale("a", 500).annotate("a", {names.PIN_NOW: "true"})
+    assert world.size("a") == "small"
+    assert world.annotate("a", {names.MIN_SIZE: "medium"}).size("a") == "medium"
+    assert world.wait(999).disruptions()[1:] == [("a", 0), ("a", 100)]
+
+
+def test_a_cluster_that_fits_a_full_window_does_not_keep_the_rules_busy():
+    fleet = full().add("a", 1, {names.PIN_NOW: "true"}).fleet
+    cluster = fleet.clusters[key("a")]
+    cluster.annotations[names.OVERRIDE] = "large"
+    fleet.touch([key("a")])
+    assert (fleet.refresh(START), fleet.refresh(START)) == ([key("a")], [])
+
+
+def test_a_removed_label_is_restored():
+    assert full().add("a", 50).change("a", label=None).size("a") == "medium"
+
+
+def test_an_edited_label_is_restored():
+    assert full().add("a", 50).change("a", label="large").size("a") == "medium"
+
+
+def test_a_label_without_conditions_is_adopted_without_a_slot():
+    world = full().add("a", 1, {names.SCHEDULED: "true"}, {names.SIZE_LABEL: "large"})
+    assert (world.reason("a", names.COMPUTED), world.disruptions()[1:]) == ("large", [])
+    assert world.add("b", 1, labels={names.SIZE_LABEL: "unheard-of"}).size("b") == "small"
+
+
+def test_a_waiting_cluster_is_written_once_for_each_reason_and_target():
+    world = full().add("a", 1)
+    before = world.simulation.write_count
+    world.scale("a", 50).scale("a", 60).restart().configure(limit=1, window="90s").wait(80)
+    assert world.simulation.write_count == before + 1
+
+
+def test_a_cluster_that_hypershift_settled_is_not_rewritten():
+    world = VirtualFleet().add("a", 1)
+    before = world.simulation.write_count
+    world.change("a", conditions={names.COMPUTED: Condition(True, "small", "their words", 5)})
+    assert world.simulation.write_count == before

@@ -1,0 +1,113 @@
+"""Any history of counts, edits and restarts, judged by rules that are restated here."""
+
+import math
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sizing.sandbox.samples import API_SERVER_REQUEST, api_server_memory, config_spec
+from sizing_api import names
+from tests.unit.virtual import VirtualFleet
+
+CLUSTERS = "abcde"
+ORDER = ["small", "medium", "large"]
+
+configs = st.fixed_dictionaries(
+    {
+        "increase": st.sampled_from([0, 0.5, 7, 30]),
+        "decrease": st.sampled_from([0, 11, 60]),
+        "limit": st.integers(1, 3),
+        "window": st.sampled_from([0, 1.5, 20, 90]),
+        "boundary": st.sampled_from([4, 10, 60]),
+        "memory": st.integers(1, 2),
+    }
+)
+actions = st.one_of(
+    st.tuples(st.just("scale"), st.sampled_from(CLUSTERS), st.sampled_from([1, 8, 50, 100, 500])),
+    st.tuples(st.just("scale"), st.sampled_from(CLUSTERS), st.sampled_from([1, 50, 500])),
+    st.tuples(st.just("wait"), st.sampled_from([0.3, 1, 6, 10, 29, 100])),
+    st.tuples(st.just("edit"), configs),
+    st.tuples(st.just("restart")),
+)
+
+
+class Judge:
+    def __init__(self, config):
+        self.config = config
+        self.world = VirtualFleet(spec=self._spec())
+        self.nodes = dict.fromkeys(CLUSTERS, 1)
+        self.sizes = dict.fromkeys(CLUSTERS, 0)
+        self.needs = {}  # cluster -> (target, since)
+        self.slots = []
+        for name in CLUSTERS:
+            self.world.add(name, 1).bring_up(name)
+        self.judged = len(self.world.simulation.steps)
+
+    def _spec(self):
+        config = self.config
+        waits = {key: f"{config[key]}s" for key in ("increase", "decrease", "window")}
+        effects = {size: api_server_memory(self.memory(n)) for n, size in enumerate(ORDER)}
+        spec = config_spec(limit=config["limit"], effects=effects, **waits)
+        spec["sizes"][0]["criteria"]["to"] = config["boundary"]
+        spec["sizes"][1]["criteria"]["from"] = config["boundary"] + 1
+        return spec
+
+    def memory(self, size):
+        return f"{size * 2 + self.config['memory']}Gi"
+
+    def target(self, name):
+        return (self.nodes[name] > self.config["boundary"]) + (self.nodes[name] > 100)
+
+    def act(self, verb, *arguments):
+        if verb == "scale":
+            self.nodes[arguments[0]] = arguments[1]
+        elif verb == "edit":
+            (self.config,) = arguments
+        self._track_needs()
+        if verb == "edit":
+            self.world.configure(self._spec())
+        else:
+            getattr(self.world, verb)(*arguments)
+        steps = self.world.simulation.steps
+        for step in steps[self.judged :]:
+            self._judge(step)
+        self.judged = len(steps)
+
+    def _track_needs(self):
+        for name, size in self.sizes.items():
+            target, (before, since) = self.target(name), self.needs.pop(name, (size, None))
+            continues = (target > size and before > size) or (before <= target < size)
+            if target != size:
+                self.needs[name] = target, since if continues else int(self.world.now)
+
+    def _judge(self, step):
+        name, config = step.key.name, self.config
+        self.slots.append(step.at)
+        assert sum(step.at - at < config["window"] for at in self.slots) <= config["limit"]
+        if step.changes_size:
+            target, since = self.needs.pop(name)
+            assert step.to == ORDER[target]
+            assert (
+                step.at - since >= config["increase" if target > self.sizes[name] else "decrease"]
+            )
+            self.sizes[name] = target
+
+
+@settings(max_examples=300)
+@given(configs, st.lists(actions, min_size=10, max_size=60))
+def test_never_early_never_over_the_limit_then_converged_and_quiet(config, history):
+    judge = Judge(config)
+    for action in history:
+        judge.act(*action)
+    judge.act("wait", 60 + 2 * len(CLUSTERS) * 90)
+
+    world = judge.world
+    for name in CLUSTERS:
+        assert world.size(name) == ORDER[judge.target(name)]
+        assert world.effects(name) == {
+            API_SERVER_REQUEST: f"memory={judge.memory(judge.target(name))}"
+        }
+        assert not world.cluster(name).true_condition(names.PENDING)
+    writes = world.simulation.write_count
+    assert world.fleet.next_wake(world.now) == math.inf
+    assert world.restart().wait(10**6).simulation.write_count == writes
