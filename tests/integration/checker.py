@@ -1,0 +1,196 @@
+"""The rules that must hold in every history. It uses none of the controller's policy code."""
+
+import json
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import datetime
+
+from sizing.sandbox.samples import conditions_of, size_of
+from sizing_api import names
+from sizing_api.duration import Duration
+
+PINS = {names.OVERRIDE, names.MIN_SIZE}
+# How much later than the controller our watch may see a change.
+OBSERVER_LAG = 1
+
+
+@dataclass(frozen=True)
+class Disruption:
+    name: str
+    at: int
+    before: str | None
+    after: str
+    configs: tuple
+    over_limit: bool = False
+
+
+def time_of(condition):
+    return int(datetime.fromisoformat(condition["lastTransitionTime"]).timestamp())
+
+
+def annotations_of(cluster):
+    return cluster["metadata"].get("annotations", {})
+
+
+def effects_of(cluster):
+    return {k: v for k, v in annotations_of(cluster).items() if names.is_effect(k)}
+
+
+def true_condition(cluster, type_):
+    found = conditions_of(cluster).get(type_)
+    return found if found and found["status"] == "True" else None
+
+
+def size_for(spec, nodes):
+    for size in spec["sizes"]:
+        if size["criteria"]["from"] <= nodes <= size["criteria"].get("to", nodes):
+            return size["name"]
+    return None
+
+
+def _seconds(spec, section, field, default):
+    return Duration.parse(spec.get(section, {}).get(field, default)).nanoseconds / 1e9
+
+
+def _direction(spec, before, after):
+    floor = {size["name"]: size["criteria"]["from"] for size in spec["sizes"]}
+    return "decrease" if floor.get(after, 0) < floor.get(before, -1) else "increase"
+
+
+def _delay(spec, direction):
+    return _seconds(spec, "transitionDelay", direction, {"increase": "30s"}.get(direction, "10m"))
+
+
+def _window(spec):
+    return _seconds(spec, "concurrency", "slidingWindow", "10m")
+
+
+class Checker:
+    def __init__(self, changes):
+        self.resizes, self.rollouts, self.violations = [], [], []
+        self._configs, self._clusters, self._pools = [], {}, defaultdict(dict)
+        self._slots, self._paid, self._up = {}, set(), set()
+        self._needs = defaultdict(
+            dict
+        )  # cluster -> direction -> when its pools first called for it
+        for change in sorted(changes, key=lambda change: change.version):
+            getattr(self, f"_on_{change.kind}")(change)
+        self._check_windows()
+
+    def _fail(self, name, text):
+        self.violations.append(f"{name}: {text}")
+
+    def _in_force(self, change):
+        """The config, and the one before it if a write could have been under way."""
+        recent = self._configs[-2:]
+        fresh = change.seen_at - recent[-1][0] < OBSERVER_LAG
+        return tuple(spec for _, spec in (recent if fresh else recent[-1:]))
+
+    def _on_ClusterSizingConfiguration(self, change):
+        spec = change.object.get("spec")
+        if spec and not change.deleted and (not self._configs or spec != self._configs[-1][1]):
+            self._configs.append((change.seen_at, spec))
+            for name in self._clusters:
+                self._note_need(name, change)
+
+    def _on_ConfigMap(self, change):
+        try:
+            slots = json.loads(change.object["data"]["ledger"])["slots"]
+        except (KeyError, ValueError, TypeError):
+            return
+        self._slots |= {slot["id"]: slot for slot in slots}
+
+    def _on_NodePool(self, change):
+        spec = change.object["spec"]
+        replicas = spec.get("replicas") if not change.deleted else 0
+        self._pools[spec["clusterName"]][change.name] = replicas
+        self._note_need(spec["clusterName"], change)
+
+    def _note_need(self, name, change):
+        computed = name in self._clusters and true_condition(self._clusters[name], names.COMPUTED)
+        counts = self._pools[name].values()
+        if computed and self._configs and counts and all(isinstance(n, int) for n in counts):
+            spec = self._configs[-1][1]
+            if (target := size_for(spec, sum(counts))) != computed["reason"]:
+                direction = _direction(spec, computed["reason"], target)
+                self._needs[name].setdefault(direction, change.seen_at)
+
+    def _on_HostedCluster(self, change):
+        name, new = change.name, change.object
+        old = self._clusters.pop(name, None)
+        if change.deleted:
+            self._needs.pop(name, None)
+            return
+        self._clusters[name] = new
+        if old and old["metadata"]["uid"] == new["metadata"]["uid"]:
+            self._compare(name, old, new, change)
+        if (
+            true_condition(new, names.API_SERVER_AVAILABLE)
+            or annotations_of(new).get(names.SCHEDULED) == "true"
+        ):
+            self._up.add(new["metadata"]["uid"])
+        self._note_need(name, change)
+
+    def _compare(self, name, old, new, change):
+        was, now = (true_condition(each, names.COMPUTED) for each in (old, new))
+        if was != now:
+            frozen = old["spec"].get("pausedUntil") in ("true", "True")
+            if was and (frozen or "deletionTimestamp" in old["metadata"]):
+                self._fail(name, "was resized while paused or deleting")
+            if was and now and was["reason"] == now["reason"]:
+                self._fail(name, f"repeated its resize to {now['reason']}")
+        before = was["reason"] if was else size_of(old)
+        limited = before or annotations_of(old).get(names.SCHEDULED) == "true"
+        if now and now["reason"] != before and limited:
+            self._resized(name, old, before, now, change)
+        record_changed = annotations_of(old).get(names.EFFECTS_RECORD) != annotations_of(new).get(
+            names.EFFECTS_RECORD
+        )
+        if effects_of(old) != effects_of(new) and record_changed:
+            self._changed_effects(name, new, change)
+
+    def _resized(self, name, old, before, computed, change):
+        at, after, configs = time_of(computed), computed["reason"], self._in_force(change)
+        annotations = annotations_of(old)
+        pinned = bool(PINS & annotations.keys())
+        over_limit = pinned and annotations.get(names.PIN_NOW) == "true"
+        self.resizes.append(Disruption(name, at, before, after, configs, over_limit))
+        if at > change.seen_at:
+            self._fail(name, "has a resize that is dated in the future")
+        direction = _direction(configs[-1], before, after)
+        first_needed = self._needs.pop(name, {}).get(direction)
+        delay = min(_delay(spec, direction) for spec in configs)
+        if pinned or not before or not delay:
+            return
+        required = true_condition(old, names.REQUIRED)
+        starts = [time_of(required)] if required else []
+        # A takeover inherits a clock that is older than anything we saw.
+        if first_needed and not (starts and starts[0] < self._configs[0][0] - 60):
+            starts.append(int(first_needed) - OBSERVER_LAG)
+        if not starts or at < max(starts) + delay:
+            self._fail(name, f"became {after} early: at {at}, needed since {starts}, delay {delay}")
+
+    def _changed_effects(self, name, new, change):
+        uid, configs = new["metadata"]["uid"], self._in_force(change)
+        if uid not in self._up:
+            return
+        slots = [s for s in self._slots.values() if s["uid"] == uid and s["id"] not in self._paid]
+        slot = max(slots, key=lambda slot: slot["at"], default=None)
+        lasts = max(_window(spec) or 10 for spec in configs)
+        if slot is None or change.seen_at >= slot["at"] + lasts + OBSERVER_LAG:
+            self._fail(name, "had its effects changed without a live slot")
+            return
+        self._paid.add(slot["id"])
+        if slot["kind"] == "rollout":
+            self.rollouts.append(Disruption(name, slot["at"], slot["to"], slot["to"], configs))
+
+    def _check_windows(self):
+        seen = []
+        for each in sorted(self.resizes + self.rollouts, key=lambda d: (d.at, d.over_limit)):
+            seen.append(each)
+            if not each.over_limit and all(
+                sum(other.at > each.at - _window(spec) for other in seen)
+                > spec.get("concurrency", {}).get("limit", 5)
+                for spec in each.configs
+            ):
+                self._fail(each.name, f"went over the limit at {each.at}: {[d.at for d in seen]}")

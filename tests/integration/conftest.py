@@ -1,0 +1,46 @@
+import asyncio
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from sizing.sandbox.binaries import find
+from sizing.sandbox.crds import create_crds, sandbox_crds
+from sizing.sandbox.server import LocalServer, connect
+from tests.integration.world import World
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture(scope="session")
+def server(pytestconfig):
+    """One API server for each pytest worker, with our manifests applied. None with --kubeconfig."""
+    if pytestconfig.getoption("--kubeconfig"):
+        yield None
+        return
+
+    async def start():
+        await local.start()
+        async with connect(local.kubeconfig) as client:
+            await create_crds(client, sandbox_crds(pytestconfig.getoption("--hypershift-crds")))
+
+    with LocalServer() as local:
+        asyncio.run(start())
+        kubectl = [find("kubectl"), "--kubeconfig", local.kubeconfig, "--cache-dir", local.folder]
+        subprocess.run([*kubectl, "apply", "-k", ROOT / "manifests"], check=True)
+        yield local
+
+
+@pytest.fixture
+async def world(server, pytestconfig, tmp_path):
+    """An empty fleet. After each test, the shared checker reads its whole history."""
+    kubeconfig = server.kubeconfig if server else pytestconfig.getoption("--kubeconfig")
+    async with connect(kubeconfig) as client:
+        made = World(client, server, kubeconfig, tmp_path)
+        await made.reset()
+        try:
+            await made.history.start()
+            yield made
+            made.check()
+        finally:
+            await made.close()

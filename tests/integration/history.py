@@ -1,0 +1,86 @@
+"""An independent watch. It shares no cache or decoding code with the controller."""
+
+import asyncio
+import json
+import time
+from dataclasses import dataclass
+
+from sizing.kube.errors import RequestError
+from sizing_api import kinds
+from sizing_api.names import Key
+
+
+@dataclass(frozen=True)
+class Change:
+    version: int
+    seen_at: float
+    kind: str
+    deleted: bool
+    object: dict
+
+    @property
+    def name(self):
+        return self.object["metadata"]["name"]
+
+
+class History:
+    def __init__(self, client, namespace):
+        self.changes = []
+        self.latest = {}
+        self._client = client
+        self._scopes = {
+            kinds.HOSTED_CLUSTER: namespace,
+            kinds.NODE_POOL: namespace,
+            kinds.CONFIG: "",
+            kinds.CONFIG_MAP: "sizing-system",
+        }
+        self._tasks = []
+
+    async def start(self):
+        for kind in self._scopes:
+            version = await self._list(kind)
+            self._tasks.append(asyncio.create_task(self._follow(kind, version)))
+
+    async def stop(self):
+        for task in self._tasks:
+            task.cancel()
+        for result in await asyncio.gather(*self._tasks, return_exceptions=True):
+            assert isinstance(result, asyncio.CancelledError), result
+
+    def of(self, kind, name=None):
+        return [c for c in self.changes if c.kind == kind.kind and name in (None, c.name)]
+
+    async def _list(self, kind):
+        page = json.loads(await self._client.request("list", kind, Key(self._scopes[kind], "")))
+        for item in page["items"]:
+            known = self.latest.get((kind.kind, item["metadata"]["name"]))
+            if not known or known["metadata"] != item["metadata"]:
+                self._record(kind, False, item)
+        return page["metadata"]["resourceVersion"]
+
+    async def _follow(self, kind, version):
+        scope = Key(self._scopes[kind], "")
+        while True:
+            try:
+                version = version or await self._list(kind)
+                query = {"watch": "true", "resourceVersion": version}
+                async with self._client.open("watch", kind, scope, query=query, timeout=3600) as r:
+                    async for line in r.content:
+                        event = json.loads(line)
+                        if event["type"] == "ERROR":
+                            version = None
+                            break
+                        version = event["object"]["metadata"]["resourceVersion"]
+                        self._record(kind, event["type"] == "DELETED", event["object"])
+            except RequestError:
+                await asyncio.sleep(0.05)
+
+    def _record(self, kind, deleted, found):
+        found["metadata"].pop("managedFields", None)
+        version = int(found["metadata"]["resourceVersion"])
+        change = Change(version, time.time(), kind.kind, deleted, found)
+        self.changes.append(change)
+        if deleted:
+            self.latest.pop((kind.kind, change.name), None)
+        else:
+            self.latest[kind.kind, change.name] = found
