@@ -1,0 +1,236 @@
+"""One run: the real process on a real API server. It reads /proc, so it needs Linux."""
+
+import asyncio
+import json
+import os
+import re
+import statistics
+import sys
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import aiohttp
+from prometheus_client.parser import text_string_to_metric_families
+
+from benchmarks.fleet import NODES, BareClient, add_cluster, for_each, other_conditions
+from sizing.errors import UserError
+from sizing.sandbox.processes import ControllerProcess
+from sizing.sandbox.samples import Json, Samples, config_spec
+from sizing.sandbox.server import LocalServer
+from sizing_api import kinds, names
+from sizing_api.names import Key
+
+_IDLE_SECONDS = 30
+_UNRELATED_UPDATES = 500
+_LATENCY_SAMPLES = 30
+_PATIENCE_SECONDS = 1800
+_UID = re.compile(rb'"uid":"[^"]+"')
+
+Arrivals = Callable[[int], Coroutine[None, None, None]]
+
+
+def _storm_config() -> Json:
+    """Moves every cluster of the fleet from medium to large."""
+    spec = config_spec(limit=5, window="5s")
+    spec["sizes"][1]["criteria"]["to"] = NODES - 1
+    spec["sizes"][2]["criteria"]["from"] = NODES
+    return spec
+
+
+class Run:
+    def __init__(
+        self, server: LocalServer, samples: Samples, clusters: int, pools: int, storm_seconds: float
+    ) -> None:
+        self.results: dict[str, float] = {"clusters": clusters, "poolsEach": pools}
+        self._server = server
+        self._samples = samples
+        self._names = [f"cluster-{number:05}" for number in range(clusters)]
+        self._pools = pools
+        self._storm_seconds = storm_seconds
+        self._bare = BareClient(samples)
+
+    def phases(self) -> dict[str, Callable[[], Awaitable[None]]]:
+        return {
+            "creating the fleet": self._create,
+            "the floor": self._floor,
+            "first sizes": self._first_sizes,
+            "idling": self._idle,
+            "unrelated updates": self._unrelated_updates,
+            "single resizes": self._latency,
+            "status and plan": self._commands,
+            "the storm": self._storm,
+        }
+
+    async def _create(self) -> None:
+        await self._samples.set_config(config_spec())
+        await for_each(self._names, lambda name: add_cluster(self._samples, name, self._pools))
+
+    async def _floor(self) -> None:
+        started = time.perf_counter()
+        await for_each(self._names, lambda name: self._bare.size(name, "medium"))
+        self.results["floorSeconds"] = time.perf_counter() - started
+        await for_each(self._names, lambda name: self._bare.size(name, None))
+
+    async def _first_sizes(self) -> None:
+        async with self._watch(f"{names.SIZE_LABEL}=medium") as arrivals:
+            started, folder = time.perf_counter(), self._server.folder
+            self._controller = self._server.children["controller"] = ControllerProcess(
+                self._server.kubeconfig, folder / "controller.log", "--leader-elect"
+            )
+            await arrivals(len(self._names))
+        self.results["allSizedSeconds"] = seconds = time.perf_counter() - started
+        self.results["allSizedOverFloor"] = seconds / self.results["floorSeconds"]
+        self.results["allSizedCpuSeconds"] = self._cpu_seconds()
+        key = self._samples.key(self._names[0])
+        body = await self._samples.client.request("get", kinds.HOSTED_CLUSTER, key)
+        self.results["objectBytes"] = len(body)
+
+    async def _idle(self) -> None:
+        before = await self._counters()
+        cpu = self._cpu_seconds()
+        await asyncio.sleep(_IDLE_SECONDS)
+        self.results["idleCpuPercent"] = 100 * (self._cpu_seconds() - cpu) / _IDLE_SECONDS
+        after = await self._counters()
+        # Only the Lease and the ledger are written with PUT, and the ledger counts its writes.
+        self.results["idleWrites"] = sum(after[k] - before[k] for k in ("PATCH", "POST", "ledger"))
+
+    async def _unrelated_updates(self) -> None:
+        before = await self._counters()
+        cpu = self._cpu_seconds()
+        for number in range(_UNRELATED_UPDATES):
+            name = self._names[number % len(self._names)]
+            await self._samples.set_status(name, other_conditions(f" ({number})"))
+        spent = self._cpu_seconds() - cpu
+        self.results["unrelatedUpdateCpuMs"] = 1000 * spent / _UNRELATED_UPDATES
+        after = await self._counters()
+        self.results["unrelatedUpdateReconciles"] = after["reconciles"] - before["reconciles"]
+
+    async def _latency(self) -> None:
+        """The two take turns, on the same clusters, and are timed by the same kind of watch."""
+        ours, bare = [], []
+        share = NODES // self._pools
+        for name in self._names[:_LATENCY_SAMPLES]:
+            async with self._watch(f"{self._bare.LABEL}=large", name) as arrivals:
+                started = time.perf_counter()
+                await self._samples.scale(f"{name}-0", share + 1)
+                await asyncio.gather(self._bare.resize(name, "large"), arrivals(1))
+                bare.append(time.perf_counter() - started)
+            await self._bare.size(name, None)
+            async with self._watch(f"{names.SIZE_LABEL}=large", name) as arrivals:
+                started = time.perf_counter()
+                await self._samples.scale(f"{name}-0", 500)
+                await arrivals(1)
+                ours.append(time.perf_counter() - started)
+            async with self._watch(f"{names.SIZE_LABEL}=medium", name) as arrivals:
+                await self._samples.scale(f"{name}-0", share)
+                await arrivals(1)
+        self.results["resizeMs"] = 1000 * statistics.median(ours)
+        self.results["bareResizeMs"] = 1000 * statistics.median(bare)
+        self.results["resizeOverBare"] = self.results["resizeMs"] / self.results["bareResizeMs"]
+
+    async def _commands(self) -> None:
+        file = self._server.folder / "storm.json"
+        config = {"metadata": {"name": names.CONFIG_NAME}, "spec": _storm_config()}
+        file.write_text(json.dumps({**kinds.CONFIG.type_meta, **config}))
+        for command in (["status"], ["plan", "-f", str(file)]):
+            started = time.perf_counter()
+            process = await asyncio.create_subprocess_exec(
+                *(
+                    sys.executable,
+                    "-m",
+                    "sizing",
+                    *command,
+                    "--kubeconfig",
+                    str(self._server.kubeconfig),
+                ),
+                stdout=asyncio.subprocess.DEVNULL,
+            )
+            if await process.wait():
+                raise UserError(f"sizing {command[0]} failed")
+            self.results[f"{command[0]}Seconds"] = time.perf_counter() - started
+
+    async def _storm(self) -> None:
+        await asyncio.sleep(5)  # so that the storm starts with an empty window
+        before = await self._counters()
+        cpu, started = self._cpu_seconds(), time.perf_counter()
+        async with self._watch("") as changes:
+            await self._samples.set_config(_storm_config())
+            everyone_told = asyncio.create_task(changes(len(self._names) + 1))
+            await asyncio.sleep(1)
+            await self._samples.add_pool("newcomer-0", "newcomer", replicas=1)
+            async with self._watch(f"{names.SIZE_LABEL}=small", "newcomer") as arrivals:
+                created = time.perf_counter()
+                await self._samples.add_cluster("newcomer", None)
+                await arrivals(1)
+                self.results["stormFirstSizeSeconds"] = time.perf_counter() - created
+            await everyone_told
+        await asyncio.sleep(self._storm_seconds - (time.perf_counter() - started))
+        self.results["stormSeconds"] = time.perf_counter() - started
+        self.results["stormCpuSeconds"] = self._cpu_seconds() - cpu
+        # Count halfway between two openings of the window, when no resize is under way.
+        ledger = await self._ledger()
+        await asyncio.sleep((ledger["slots"][-1]["at"] + 3 - time.time()) % 5)
+        after = await self._counters()
+        # Less the config's condition, and the newcomer's status and label.
+        self.results["stormWrites"] = writes = after["PATCH"] - before["PATCH"] - 3
+        self.results["stormResizes"] = resizes = after["resizes"] - before["resizes"]
+        self.results["stormWritesEachWaiting"] = (writes - 2 * resizes) / (len(self._names) - 5)
+        status = Path(f"/proc/{self._controller.process.pid}/status").read_text()
+        self.results["peakMemoryMB"] = int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+
+    def _cpu_seconds(self) -> float:
+        stat = Path(f"/proc/{self._controller.process.pid}/stat").read_text()
+        user, system = stat.rpartition(")")[2].split()[11:13]
+        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+    async def _ledger(self) -> Json:
+        stored = await self._samples.read(kinds.CONFIG_MAP, Key("sizing-system", names.LEDGER_NAME))
+        ledger: Json = json.loads(stored["data"]["ledger"])
+        return ledger
+
+    async def _counters(self) -> dict[str, float]:
+        async with aiohttp.ClientSession() as session:
+            text = await (await session.get(self._controller.metrics_url)).text()
+        counters = "\n".join(line for line in text.splitlines() if "_total{" in line)
+        samples = [s for family in text_string_to_metric_families(counters) for s in family.samples]
+
+        def total(name: str, **labels: str) -> float:
+            return sum(
+                s.value for s in samples if s.name == name and labels.items() <= s.labels.items()
+            )
+
+        return {
+            "PATCH": total("rest_client_requests_total", method="PATCH"),
+            "POST": total("rest_client_requests_total", method="POST"),
+            "reconciles": total("controller_runtime_reconcile_total"),
+            "resizes": total("sizing_resizes_total"),
+            "ledger": (await self._ledger())["serial"],
+        }
+
+    @asynccontextmanager
+    async def _watch(self, labels: str, name: str = "") -> AsyncIterator[Arrivals]:
+        """Gives a wait for so many clusters to match, after the watch has opened."""
+        client, scope = self._samples.client, Key(self._samples.namespace, "")
+        page = await client.request("list", kinds.HOSTED_CLUSTER, scope, query={"limit": "1"})
+        query = {
+            "watch": "true",
+            "labelSelector": labels,
+            "fieldSelector": f"metadata.name={name}" if name else "",
+            "resourceVersion": json.loads(page)["metadata"]["resourceVersion"],
+            "timeoutSeconds": str(_PATIENCE_SECONDS),
+        }
+        async with client.open(
+            "watch", kinds.HOSTED_CLUSTER, scope, query=query, timeout=_PATIENCE_SECONDS
+        ) as response:
+
+            async def arrivals(count: int) -> None:
+                seen = set()
+                async for line in response.content:
+                    seen.update(_UID.findall(line))
+                    if len(seen) >= count:
+                        return
+                raise UserError("the API server ended the benchmark's watch")
+
+            yield arrivals
