@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Collection, Coroutine
 from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
@@ -23,6 +23,7 @@ from sizing.kube.election import Elector
 from sizing.kube.errors import RequestError
 from sizing.kube.events import EventSender
 from sizing.kube.informer import Informer
+from sizing.kube.skim import Skimmer
 from sizing.kube.watchdog import Watchdog
 from sizing.kube.workqueue import WorkQueue
 from sizing.policy import views
@@ -30,6 +31,8 @@ from sizing.policy.fleet import Fleet
 from sizing_api import kinds, names
 from sizing_api.builtin import Deployment
 from sizing_api.hypershift import HostedCluster, HostedControlPlane, NodePool
+from sizing_api.kinds import Kind
+from sizing_api.meta import O, Unreadable
 from sizing_api.names import Key
 
 log = structlog.get_logger()
@@ -73,22 +76,36 @@ class Controller:
             client, fleet, options.create_default_config, self._may_write, wake, health
         )
         view_cluster = partial(views.view_cluster, selector=options.settings.selector)
-        clusters: Informer[HostedCluster, views.Cluster] = Informer(
-            client, kinds.HOSTED_CLUSTER, HostedCluster, view_cluster, self._set_cluster, health
+
+        def follow(
+            kind: Kind,
+            model: type[O],
+            view: Callable[[O | Unreadable], V],
+            on_change: Callable[[Key, V | None], None],
+            conditions: Collection[str] = (),
+        ) -> Informer[O, V]:
+            skimmer = Skimmer(model, conditions)
+            return Informer(
+                client, kind, model, view, self._waking(on_change), health, skimmer=skimmer
+            )
+
+        clusters: Informer[HostedCluster, views.Cluster] = follow(
+            kinds.HOSTED_CLUSTER,
+            HostedCluster,
+            view_cluster,
+            self._set_cluster,
+            views.CONDITIONS_READ,
         )
-        set_control_plane = self._waking(fleet.set_control_plane)
         self._informers: list[Informer[Any, Any]] = [
             self._config.informer,
             self._store.informer,
             clusters,
-            Informer(client, kinds.NODE_POOL, NodePool, views.view_pool, self._set_pool, health),
-            Informer(
-                client,
+            follow(kinds.NODE_POOL, NodePool, views.view_pool, self._set_pool),
+            follow(
                 kinds.CONTROL_PLANE,
                 HostedControlPlane,
                 views.view_control_plane,
-                set_control_plane,
-                health,
+                fleet.set_control_plane,
             ),
             Informer(
                 client,
@@ -190,13 +207,11 @@ class Controller:
             self._reporter.forget(key)
             self._reconciler.forget(key)
         self._fleet.set_cluster(key, cluster)
-        self._wake.set()
 
     def _set_pool(self, key: Key, pool: views.Pool | None) -> None:
         if pool and pool.error and not pool.cluster_name:
             log.warning("a NodePool can't be read, and is ignored", pool=str(key), error=pool.error)
         self._fleet.set_pool(key, pool)
-        self._wake.set()
 
     def _note_watch_health(self) -> None:
         if any(informer.error and not informer.current for informer in self._informers):

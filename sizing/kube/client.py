@@ -11,11 +11,11 @@ from typing import Any, Self
 from urllib.parse import urlsplit
 
 import aiohttp
-from kubernetes_asyncio.client.api_client import ApiClient
 
 from sizing.errors import UserError
 from sizing.kube.credentials import Credentials
 from sizing.kube.errors import NotSentError, RequestError
+from sizing.kube.library import ApiClient
 from sizing_api.kinds import NAMESPACE, Kind
 from sizing_api.names import Key
 

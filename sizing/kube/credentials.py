@@ -9,11 +9,13 @@ from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
-from kubernetes_asyncio.client.configuration import Configuration
-from kubernetes_asyncio.config.incluster_config import load_incluster_config
-from kubernetes_asyncio.config.kube_config import KubeConfigLoader, KubeConfigMerger
-
 from sizing.errors import UserError
+from sizing.kube.library import (
+    Configuration,
+    KubeConfigLoader,
+    KubeConfigMerger,
+    load_incluster_config,
+)
 
 _TOKEN = "BearerToken"
 _REREAD_SECONDS = 60

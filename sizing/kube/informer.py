@@ -14,6 +14,7 @@ from sizing.kube.backoff import retry_delay
 from sizing.kube.client import Client
 from sizing.kube.errors import RequestError
 from sizing.kube.reading import decode, list_pages, parse_object
+from sizing.kube.skim import Skimmer
 from sizing.kube.watchdog import Watchdog
 from sizing_api.kinds import Kind
 from sizing_api.meta import Metadata, O, Unreadable, WatchEvent, read_object
@@ -33,6 +34,7 @@ class Entry(NamedTuple, Generic[V]):
     uid: str
     version: str
     view: V
+    digest: bytes | None = None  # of the fields behind the view, once a watch has brought them
 
 
 class Informer(Generic[O, V]):
@@ -48,6 +50,7 @@ class Informer(Generic[O, V]):
         on_health: Callable[[], None],
         only: Key | None = None,
         if_unreadable: str | None = None,
+        skimmer: Skimmer | None = None,
     ) -> None:
         self.kind = kind
         self.entries: dict[Key, Entry[V]] = {}
@@ -57,6 +60,7 @@ class Informer(Generic[O, V]):
         self._client = client
         self._model = model
         self._event_model = WatchEvent[model]  # type: ignore[valid-type]
+        self._skimmer = skimmer
         self._view = view
         self._on_change = on_change
         self._on_health = on_health
@@ -155,6 +159,20 @@ class Informer(Generic[O, V]):
         self._failures = 0
 
     def _handle(self, line: bytes) -> None:
+        skimmed = self._skimmer.skim(line) if self._skimmer else None
+        cached = self.entries.get(skimmed.key) if skimmed else None
+        if not skimmed or not cached:
+            self._decode(line)
+            return
+        self._version = skimmed.version
+        if is_newer(cached.version, skimmed.version):
+            return  # the reply to a later write came first
+        if cached.version != skimmed.version and cached.digest != skimmed.digest:
+            self._decode(line)
+        entry = self.entries[skimmed.key]
+        self.entries[skimmed.key] = Entry(entry.uid, skimmed.version, entry.view, skimmed.digest)
+
+    def _decode(self, line: bytes) -> None:
         found: O | Unreadable
         try:
             event = self._event_model.model_validate_json(line)

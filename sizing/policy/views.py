@@ -20,6 +20,7 @@ from sizing_api.selector import Selector
 from sizing_api.times import parse_time
 
 _OUR_CONDITIONS = {names.COMPUTED, names.REQUIRED, names.PENDING, names.EFFECTS_APPLIED}
+CONDITIONS_READ = {*_OUR_CONDITIONS, names.API_SERVER_AVAILABLE, names.DEGRADED}
 _HYPERSHIFT_INPUTS = {names.OVERRIDE, names.RESOURCE_BASED, names.RECOMMENDED, names.SCHEDULED}
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import subprocess
 import sys
 
 import pytest
@@ -13,9 +14,11 @@ from sizing.controller.process import supervise
 from sizing.errors import UserError
 from sizing.kube.backoff import retry_delay
 from sizing.kube.credentials import Credentials, proxy_for
+from sizing.kube.skim import Skimmer
 from sizing.kube.watchdog import Watchdog
 from sizing.kube.workqueue import WorkQueue
 from sizing.sandbox.server import write_kubeconfig
+from sizing_api.hypershift import HostedCluster
 
 
 async def forever():
@@ -66,6 +69,31 @@ async def test_the_queue_merges_duplicates_and_never_runs_a_key_twice_at_once():
     assert started.empty() and len(queue) == 0
     for worker in workers:
         worker.cancel()
+
+
+def test_the_librarys_models_are_not_imported_and_others_can_still_have_them():
+    script = (
+        "import gc, sizing.kube.client;"
+        "print('V1Pod' in {o.__name__ for o in gc.get_objects() if type(o) is type});"
+        "import kubernetes_asyncio; print(kubernetes_asyncio.client.V1Pod.__name__)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\nV1Pod\n"
+
+
+def skim(type_="MODIFIED", version="1", spec=None, **statuses):
+    conditions = [{"type": name, "status": status} for name, status in statuses.items()]
+    metadata = {"name": "a", "resourceVersion": version}
+    found = {"metadata": metadata, "spec": spec or {}, "status": {"conditions": conditions}}
+    line = json.dumps({"type": type_, "object": found}).encode()
+    return Skimmer(HostedCluster, {"Degraded"}).skim(line)
+
+
+def test_a_skim_differs_only_if_a_field_that_we_read_does():
+    base = skim(Degraded="False")
+    assert skim(version="2", spec={"fips": True}, Degraded="False", Other="x").digest == base.digest
+    assert skim(Degraded="True").digest != base.digest
+    assert skim(spec={"pausedUntil": "true"}, Degraded="False").digest != base.digest
+    assert skim("DELETED") is skim(spec=7) is None
 
 
 def test_backoff_grows_has_jitter_and_honours_retry_after():

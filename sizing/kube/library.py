@@ -1,0 +1,46 @@
+"""Imports the parts of kubernetes-asyncio that we use, and not its generated APIs and models.
+
+Its packages import all of those up front, which would be over a third of our memory.
+"""
+
+import importlib
+import importlib.util
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+__all__ = [
+    "ApiClient",
+    "Configuration",
+    "KubeConfigLoader",
+    "KubeConfigMerger",
+    "load_incluster_config",
+]
+
+_ROOT = "kubernetes_asyncio"
+
+
+@contextmanager
+def _empty_packages() -> Iterator[None]:
+    if _ROOT in sys.modules:
+        yield
+        return
+    for name in (_ROOT, f"{_ROOT}.client", f"{_ROOT}.client.models"):
+        spec = importlib.util.find_spec(name)
+        assert spec
+        sys.modules[name] = importlib.util.module_from_spec(spec)
+    # Its config package takes these two from the client package.
+    for module, name in (("api_client", "ApiClient"), ("configuration", "Configuration")):
+        found = getattr(importlib.import_module(f"{_ROOT}.client.{module}"), name)
+        setattr(sys.modules[f"{_ROOT}.client"], name, found)
+    yield
+    # Whoever imports the library next gets all of it.
+    for name in [name for name in sys.modules if name.partition(".")[0] == _ROOT]:
+        del sys.modules[name]
+
+
+with _empty_packages():
+    from kubernetes_asyncio.client.api_client import ApiClient
+    from kubernetes_asyncio.client.configuration import Configuration
+    from kubernetes_asyncio.config.incluster_config import load_incluster_config
+    from kubernetes_asyncio.config.kube_config import KubeConfigLoader, KubeConfigMerger
