@@ -29,8 +29,17 @@ async def for_each(items: Iterable[T], act: Callable[[T], Awaitable[object]]) ->
 def other_conditions(note: str = "") -> Json:
     """As many, and as long, as HyperShift's own."""
     message = f"This component has been reconciled, and reports that it works as expected{note}."
-    listed = [condition(f"ComponentNumber{n}IsAvailable", True, message=message) for n in range(29)]
-    return {"conditions": [*listed, condition(names.API_SERVER_AVAILABLE, True)]}
+    since = "2026-01-01T00:00:00Z"
+    listed = [
+        condition(f"ComponentNumber{n}IsAvailable", True, message=message, lastTransitionTime=since)
+        for n in range(29)
+    ]
+    return {
+        "conditions": [
+            *listed,
+            condition(names.API_SERVER_AVAILABLE, True, lastTransitionTime=since),
+        ]
+    }
 
 
 async def add_cluster(samples: Samples, name: str, pools: int) -> None:

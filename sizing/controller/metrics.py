@@ -158,7 +158,7 @@ class Metrics(Collector):
             (
                 ([*key, d.cluster.label or "", d.target], 1)
                 for key, d in decisions
-                if d.target and d.target != d.cluster.label and d.state not in SKIPPED
+                if d.target and d.disagrees_with_label
             ),
         )
 

@@ -13,13 +13,13 @@ from sizing.controller.reporter import Reporter
 from sizing.controller.writer import send_write
 from sizing.kube.backoff import retry_delay
 from sizing.kube.client import Client
-from sizing.kube.errors import RequestError
+from sizing.kube.errors import NotSentError, RequestError
 from sizing.kube.informer import Informer
 from sizing.kube.workqueue import WorkQueue
 from sizing.policy.fleet import Fleet
-from sizing.policy.ledger import Slot
+from sizing.policy.ledger import FRESH_SECONDS, Slot
 from sizing.policy.views import Cluster
-from sizing.policy.writes import is_disruptive, is_notice, slot_is_fresh, slot_serves
+from sizing.policy.writes import Write, after, is_disruptive, is_notice, slot_is_fresh, slot_serves
 from sizing_api.hypershift import HostedCluster
 from sizing_api.names import Key
 
@@ -138,18 +138,19 @@ class Reconciler:
         for write in self._fleet.writes(key, now, slot):
             paid = slot is not None and is_disruptive(write, decision)
             if slot and paid and not slot_is_fresh(slot, self._fleet.situation, time.time()):
-                attempt.slot = None
+                if time.time() >= slot.at + FRESH_SECONDS:
+                    raise NotSentError("its slot went stale before use; is the API server slow?")
+                attempt.slot = None  # a window of a second or two can close under any claim
                 return
             try:
                 reply = await send_write(self._client, decision.cluster, version, write)
             except RequestError as error:
                 attempt.used |= paid and not error.refused
                 raise
-            sent, version = version, self._clusters.absorb(reply).resource_version
-            if version == sent:
-                # Writing again at once would spin.
-                raise RequestError("a write changed nothing; does a webhook undo it?", 422)
-            attempt.used |= paid
+            entry = self._clusters.absorb(reply)
+            attempt.used |= paid and entry.version != version
+            _check_that_it_stuck(write, entry.view)
+            version = entry.version
             self._reporter.wrote(decision, write, slot)
 
     async def _is_ready_for_a_slot_again(self, key: Key) -> bool:
@@ -167,7 +168,10 @@ class Reconciler:
         version = self._clusters.entries[key].version
         try:
             for write in self._fleet.writes(key, now, imagined):
-                await send_write(self._client, decision.cluster, version, write, rehearsal=True)
+                reply = await send_write(
+                    self._client, decision.cluster, version, write, rehearsal=True
+                )
+                _check_that_it_stuck(write, self._clusters.read(reply)[1].view)
         except RequestError as error:
             if error.outdated:
                 return True
@@ -204,3 +208,9 @@ class Reconciler:
             del self._failures[key]
             self._reporter.recovered(key)
         self._fleet.restore(key)
+
+
+def _check_that_it_stuck(write: Write, result: Cluster) -> None:
+    """Otherwise we would write again at once, for ever, and take every slot."""
+    if after(result, write) != result:
+        raise RequestError("a write was accepted but not stored; does a webhook undo it?", 422)

@@ -30,7 +30,7 @@ class Reporter:
     def decided(self, decision: Decision, *, writing: bool) -> None:
         cluster = decision.cluster
         # When we don't write, a label that differs from our target is the news.
-        differs = not writing and decision.target not in (None, cluster.label)
+        differs = not writing and decision.disagrees_with_label
         label = {"label": cluster.label, "disagrees": True} if differs else {}
         gist = (decision.state, decision.size, decision.target, decision.rule, *label.values())
         if self._decisions.get(cluster.key) != gist:

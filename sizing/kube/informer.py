@@ -17,7 +17,7 @@ from sizing.kube.reading import decode, list_pages, parse_object
 from sizing.kube.skim import Skimmer
 from sizing.kube.watchdog import Watchdog
 from sizing_api.kinds import Kind
-from sizing_api.meta import Metadata, O, Unreadable, WatchEvent, read_object
+from sizing_api.meta import O, Unreadable, WatchEvent, read_object
 from sizing_api.names import Key
 
 log = structlog.get_logger()
@@ -94,13 +94,17 @@ class Informer(Generic[O, V]):
                 watchdog.expect(wait + _STUCK_SECONDS)
                 await asyncio.sleep(wait)
 
-    def absorb(self, body: bytes, *, even_if_new: bool = False) -> Metadata:
+    def absorb(self, body: bytes, *, even_if_new: bool = False) -> Entry[V]:
         """Take in the reply to a write or a read, without waiting for the watch to bring it."""
-        found = decode(self._model, body)
+        key, entry = self.read(body)
         # It may have been deleted while the reply was on its way.
-        if even_if_new or found.metadata.key in self.entries:
-            self._put(found)
-        return found.metadata
+        if even_if_new or key in self.entries:
+            self._put(key, entry)
+        return entry
+
+    def read(self, body: bytes) -> tuple[Key, Entry[V]]:
+        found = decode(self._model, body)
+        return found.metadata.key, self._entry(found)
 
     async def reread(self, key: Key, *, even_if_new: bool = False) -> None:
         before = self.entries.get(key)
@@ -194,15 +198,15 @@ class Informer(Generic[O, V]):
             if (cached := self.entries.get(metadata.key)) and cached.uid == metadata.uid:
                 self._remove(metadata.key)
         elif type_ != "BOOKMARK":
-            self._put(found)
+            self._put(metadata.key, self._entry(found))
 
     def _entry(self, found: O | Unreadable) -> Entry[V]:
         return Entry(found.metadata.uid, found.metadata.resource_version, self._view(found))
 
-    def _put(self, found: O | Unreadable) -> None:
-        cached = self.entries.get(found.metadata.key)
-        if cached is None or is_newer(found.metadata.resource_version, cached.version):
-            self._store(found.metadata.key, self._entry(found))
+    def _put(self, key: Key, entry: Entry[V]) -> None:
+        cached = self.entries.get(key)
+        if cached is None or is_newer(entry.version, cached.version):
+            self._store(key, entry)
 
     def _store(self, key: Key, entry: Entry[V]) -> None:
         cached = self.entries.get(key)

@@ -12,6 +12,9 @@ from sizing_api import names
 from sizing_api.times import parse_time
 
 CASUALTIES_THAT_HALT = 2
+# Trouble that begins later than this after a change is not blamed on it.
+BLAME_SECONDS = 24 * 3600
+_REPEAT_WAITS = (0, 10, 60, 600, 3600)
 
 
 def pause_end(cluster: Cluster) -> tuple[float, Problem | None]:
@@ -41,7 +44,22 @@ def casualty_time(cluster: Cluster, record: Record, settings: Settings) -> int |
     """For a cluster that fell ill after we changed its effects: when it counts toward a halt."""
     if not record.was_healthy or cluster.unhealthy_since is None or cluster.deleting:
         return None
+    if cluster.unhealthy_since > record.changed_at + BLAME_SECONDS:
+        return None
     return max(cluster.unhealthy_since, record.changed_at) + settings.halt_after.whole_seconds
+
+
+def repeats_after(record: Record, digest: str, now: float) -> int:
+    """The record's count of repeats, once these effects have been written."""
+    again = record.digest == digest and now < record.changed_at + BLAME_SECONDS
+    return record.repeats + 1 if again else 0
+
+
+def repeat_time(record: Record, digest: str) -> int:
+    """When these effects may be written. Something that keeps removing them gets no fight."""
+    if record.digest != digest or record.repeats <= 0:
+        return 0
+    return record.changed_at + _REPEAT_WAITS[min(record.repeats, len(_REPEAT_WAITS) - 1)]
 
 
 def halt_time(casualty_times: Iterable[int]) -> float:

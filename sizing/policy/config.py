@@ -56,7 +56,7 @@ class Finding:
     message: str
 
     def __str__(self) -> str:
-        return f"{format_path(self.path)}: {self.message}"
+        return f"{format_path(self.path)}: {self.message}" if self.path else self.message
 
 
 @dataclass(frozen=True, slots=True)

@@ -28,19 +28,18 @@ def decide(
 ) -> Decision:
     """`previous` covers the time in which a changed clock has not been written yet."""
     config = situation.config
+    if previous and previous.cluster.uid != cluster.uid:
+        previous = None
     count = count_nodes(cluster, pools, control_plane, situation.settings.node_count_source)
     unreadable = tuple(_unreadable(cluster, pools, control_plane))
     paused_until, pause_problem = brakes.pause_end(cluster)
     skipped = _skipped(cluster, bool(unreadable), now < paused_until, config)
     if config is None or unreadable:
-        shown = cluster.true_condition(names.COMPUTED)
-        size = shown.reason if shown else cluster.label
-        return Decision(cluster, skipped or State.NO_CONFIG, count, size, problems=unreadable)
+        found = (*unreadable, pause_problem) if pause_problem else unreadable
+        return _undecided(cluster, skipped or State.NO_CONFIG, count, found, previous)
 
     if last_slot and now >= usable_until(last_slot, config):
         last_slot = None
-    if previous and previous.cluster.uid != cluster.uid:
-        previous = None
     size = _current_size(cluster, config)
     target = choose_target(cluster, size, count, config, now)
     hold = cluster.annotations.get(names.HOLD)
@@ -60,7 +59,7 @@ def decide(
         brakes.hold_problem(hold),
         *target.problems,
         _stale_report(count, target, situation, config),
-        *_overridden_effects(decision, config),
+        *_effect_problems(decision, config),
     )
     if skipped:
         # A clock that nobody could see must not run, but one that is void stays void.
@@ -71,6 +70,7 @@ def decide(
         paused_until,
         target.changes_at,
         decision.due,
+        decision.effects.not_before if decision.effects else None,
         usable_until(last_slot, config) if decision.need and last_slot else None,
     )
     return replace(
@@ -78,6 +78,29 @@ def decide(
         problems=tuple(filter(None, problems)) if cluster.selected else (),
         wake_at=min((t for t in wake_times if t and now < t < math.inf), default=None),
     )
+
+
+def _undecided(
+    cluster: Cluster,
+    state: State,
+    count: Count,
+    problems: tuple[Problem, ...],
+    previous: Decision | None,
+) -> Decision:
+    """With no target to go by, a clock is void once the count moves against it."""
+    computed = cluster.true_condition(names.COMPUTED)
+    size = computed.reason if computed else cluster.label
+    decision = Decision(cluster, state, count, size, clock_known=False, problems=problems)
+    if previous is None or not previous.clock_known or not _same_stored_clock(previous, cluster):
+        return decision
+    clock, change = previous.clock, (count.nodes or 0) - (previous.count.nodes or 0)
+    if clock and (change > 0 if clock.direction is Direction.DECREASE else change < 0):
+        clock = None
+    return replace(decision, clock=clock, clock_known=True)
+
+
+def _same_stored_clock(previous: Decision, cluster: Cluster) -> bool:
+    return previous.cluster.true_condition(names.REQUIRED) == cluster.true_condition(names.REQUIRED)
 
 
 def _unreadable(
@@ -115,9 +138,9 @@ def _prior_clock(
     cluster: Cluster, size: str | None, config: Config, previous: Decision | None
 ) -> delay.Clock | None:
     stored = delay.stored_clock(cluster, size, config)
-    if previous is None or previous.rule is None or previous.size != size:
+    if previous is None or not previous.clock_known or previous.size != size:
         return stored
-    if previous.cluster.true_condition(names.REQUIRED) == cluster.true_condition(names.REQUIRED):
+    if _same_stored_clock(previous, cluster):
         return previous.clock
     if stored and previous.clock and previous.clock.since > stored.since:
         return previous.clock
@@ -195,7 +218,10 @@ def _with_effects(
     up = cluster.has_been_up or record.up
     # A size that the config no longer has says nothing of effects. A hold lets a cluster that has
     # never been up finish only what it had begun.
-    if size is None or (held and not up and cluster.label == size.name):
+    begun = (cluster.label is None and not record.values) or (
+        last_slot and last_slot.to == decision.keeps
+    )
+    if size is None or (held and not up and not begun):
         comparison = replace(comparison, changes={})
     effects = EffectsState(
         record, comparison, up, brakes.casualty_time(cluster, record, situation.settings)
@@ -218,7 +244,8 @@ def _with_effects(
 
     since = _rollout_since(cluster, previous, now)
     need = decision.need
-    if need is None and waits is State.ROLLOUT_QUEUED:
+    not_before = brakes.repeat_time(record, size.effects_digest)
+    if need is None and waits is State.ROLLOUT_QUEUED and now >= not_before:
         emergency = earlier is not None and earlier.emergency
         claim = Claim(
             cluster.uid,
@@ -235,7 +262,7 @@ def _with_effects(
         decision,
         state=waits if decision.state is State.SETTLED else decision.state,
         need=need,
-        effects=replace(effects, waits=waits, since=since),
+        effects=replace(effects, waits=waits, since=since, not_before=not_before),
     )
 
 
@@ -262,7 +289,13 @@ def _stale_report(
     )
 
 
-def _overridden_effects(decision: Decision, config: Config) -> Iterator[Problem]:
+def _effect_problems(decision: Decision, config: Config) -> Iterator[Problem]:
+    if decision.effects and decision.effects.not_before:
+        yield Problem(
+            "EffectRemoved",
+            "Something keeps removing this cluster's effects, so they are put back more and more "
+            "slowly. Set your own value on the annotation instead, or stop what removes it.",
+        )
     if decision.effects and decision.keeps:
         for key, value in decision.effects.comparison.foreign.items():
             wanted = config.sizes[decision.keeps].effects[key]

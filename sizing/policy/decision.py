@@ -77,6 +77,7 @@ class EffectsState:
     # Set while a running control plane's effects differ from its size's.
     waits: State | None = None
     since: int | None = None
+    not_before: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,8 +91,13 @@ class Decision:
     target: str | None = None
     rule: Rule | None = None
     clock: Clock | None = None
+    clock_known: bool = True  # else only the stored conditions can say
     due: int | None = None  # when the delay toward the target ends
     need: Need | None = None
     effects: EffectsState | None = None
     wake_at: float | None = None
     problems: tuple[Problem, ...] = ()
+
+    @property
+    def disagrees_with_label(self) -> bool:
+        return self.state not in SKIPPED and self.target not in (None, self.cluster.label)

@@ -57,6 +57,8 @@ class Record(Model):
     digest: str = ""
     changed_at: int = 0
     was_healthy: bool = False
+    # How often in a row we have had to put the same effects back.
+    repeats: int = 0
 
     @classmethod
     def of(cls, annotations: Mapping[str, str]) -> Self:

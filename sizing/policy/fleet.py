@@ -223,9 +223,13 @@ class Fleet:
 
     def resizes_in_conditions(self, *, only_seen: bool) -> list[Slot]:
         """For a rebuild. Unless we saw it happen, a first size looks just like a resize."""
-        if only_seen:
-            return list(self._seen_resizes.values())
-        return [slot for cluster in self.clusters.values() if (slot := _as_slot(cluster, None))]
+        shown = (slot for cluster in self.clusters.values() if (slot := _as_slot(cluster, None)))
+        if not only_seen:
+            return list(shown)
+        # A size that is not the one of its latest slot was set by another sizer while we were away.
+        last = self._last_slots
+        behind_our_back = [s for s in shown if s.uid in last and last[s.uid].to != s.to]
+        return [*behind_our_back, *self._seen_resizes.values()]
 
     # Bookkeeping
 

@@ -87,7 +87,7 @@ def choose_target(
             minimum = None
         if size is None:
             changes_at.append(cluster.created + POOL_GRACE_SECONDS)
-        elif minimum and size in config.sizes and config.is_smaller(size, than=minimum):
+        elif minimum and (size not in config.sizes or config.is_smaller(size, than=minimum)):
             size, rule = minimum, Rule.MIN_SIZE
     return Target(size, rule, minimum, min(changes_at, default=None), tuple(problems))
 
@@ -95,15 +95,15 @@ def choose_target(
 def _unpinned(
     cluster: Cluster, current: str | None, count: Count, config: Config, now: float
 ) -> tuple[str | None, Rule]:
-    recommended = cluster.annotations.get(names.RECOMMENDED)
+    recommended = cluster.annotations.get(names.RECOMMENDED, "")
     if cluster.annotations.get(names.RESOURCE_BASED) == "true" and recommended in config.sizes:
-        return recommended, Rule.RECOMMENDATION
-    if count.nodes is None:
-        if current:
-            return current, Rule.COUNT_UNKNOWN
-        if now < cluster.created + POOL_GRACE_SECONDS:
-            return None, Rule.AWAITING_POOLS
-    size = config.size_for(count.nodes or 0).name
+        size, rule = recommended, Rule.RECOMMENDATION
+    elif count.nodes is None and current:
+        return current, Rule.COUNT_UNKNOWN
+    elif count.nodes is None and now < cluster.created + POOL_GRACE_SECONDS:
+        return None, Rule.AWAITING_POOLS
+    else:
+        size, rule = config.size_for(count.nodes or 0).name, Rule.NODE_COUNT
     if count.may_be_low and config.direction(current, size) is Direction.DECREASE:
         return current, Rule.COUNT_MAY_BE_LOW
-    return size, Rule.NODE_COUNT
+    return size, rule

@@ -181,7 +181,7 @@ def view_control_plane(source: HostedControlPlane | Unreadable) -> ControlPlane:
 def view_config(source: ClusterSizingConfiguration | Unreadable) -> StoredConfig:
     metadata, condition = source.metadata, None
     if isinstance(source, Unreadable):
-        verdict = Verdict(None, (Finding(("metadata",), source.error),))
+        verdict = Verdict(None, (Finding((), source.error),))
     else:
         verdict = check_config(source.spec)
         condition = next(

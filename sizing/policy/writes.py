@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from sizing.policy.brakes import repeats_after
 from sizing.policy.conditions import Conditions, wanted_conditions
 from sizing.policy.config import Size
 from sizing.policy.decision import SKIPPED, Decision, EffectsState, Situation
@@ -107,6 +108,7 @@ def _change(cluster: Cluster, effects: EffectsState, size: Size, now: float) -> 
     update: dict[str, object] = {"values": values}
     if effects.up:
         update["digest"] = size.effects_digest
+        update["repeats"] = repeats_after(record, size.effects_digest, now)
         # A casualty stays one until it recovers, so that a second bad edit doesn't lift the halt.
         if effects.casualty_at is None:
             update |= {"changed_at": int(now), "was_healthy": cluster.unhealthy_since is None}

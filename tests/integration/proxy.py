@@ -54,7 +54,7 @@ def status_reply(code, **headers):
 class Proxy:
     def __init__(self, server):
         self.calls = []
-        # Returns a reply to give in place of the server's, or None.
+        # May change the call's body. Returns a reply to give in place of the server's, or None.
         self.before = lambda call: None
         # Called once the server has answered. True loses the reply.
         self.after = lambda call: False

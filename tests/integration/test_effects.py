@@ -142,12 +142,15 @@ async def test_an_edit_spreads_five_a_window_after_resizes_and_survives_a_restar
 async def test_our_first_start_on_a_running_fleet_is_paced_but_labels_are_not(world):
     await world.configure(effects=effects(), limit=5, window="1h")
     chosen = await world.fleet(30, up=True)
-    await world.start()
+    controller = await world.start()
     await world.sized("small", *chosen)
     rest = [name for name in chosen if not world.effects(name)]
     assert len(rest) == 25
     await rollout_waits(world, *rest)
-    await world.configure(effects=effects(), limit=5, window="2s")
+    await world.configure(effects=effects(), limit=5, window="3s")
+    await eventually(lambda: len(having(world, chosen, "2816Mi")) >= 15)
+    controller.kill()
+    await world.start()
     await world.settles()
     assert sorted(rollout.name for rollout in world.check().rollouts) == chosen
 

@@ -339,6 +339,24 @@ async def test_one_cluster_whose_writes_always_fail_holds_nobody_up(world, code)
     await each_grew_once(world, [bad, *others])
 
 
+async def test_a_cluster_whose_effects_a_webhook_undoes_holds_nobody_up(world):
+    proxy = await world.proxy()
+    (bad, *others), controller = await running_fleet(world, 3, via=proxy, limit=1, window="2s")
+
+    def undo(call):
+        if call.cluster == bad and call.what == "effects":
+            patch = json.loads(call.body)
+            patch["metadata"]["annotations"][API_SERVER_REQUEST] = "memory=1Gi"
+            call.body = json.dumps(patch).encode()
+
+    proxy.before = undo
+    await world.configure(effects={"small": api_server_memory("3Gi")}, limit=1, window="2s")
+    wanted = {API_SERVER_REQUEST: "memory=3Gi"}
+    await eventually(lambda: all(world.effects(name) == wanted for name in others))
+    assert "does a webhook undo it" in controller.logs("write failed")[0]["error"]
+    assert await world.slots_spent() == 3
+
+
 async def test_a_retry_moves_its_slot_to_the_present(world):
     proxy = await world.proxy()
     (name,), _ = await running_fleet(world, 1, via=proxy, increase="0s", limit=1, window="1h")

@@ -167,3 +167,23 @@ def test_clusters_that_were_already_unhealthy_do_not_halt():
 def test_totals_skip_what_cannot_be_read():
     clusters = [{MEMORY: "memory=1Gi,cpu=500m"}] * 2 + [{MEMORY: "lots,cpu=1"}, {LIMIT: "1GiB"}]
     assert total_requests(clusters) == {"memory": 2**31, "cpu": 2}
+
+
+def test_trouble_that_begins_days_after_a_change_does_not_halt():
+    world = running("abc", limit=3).configure(**paced("2Gi", limit=3)).wait(2 * 86400)
+    for name in "ab":
+        world.change(name, unhealthy_since=int(world.now))
+    assert not world.wait(9999).fleet.situation.halted
+
+
+def test_effects_that_keep_being_removed_are_put_back_more_and_more_slowly():
+    world = VirtualFleet(effects=effects()).add("a", 1).bring_up("a").scale("a", 50)
+    for _ in range(700):
+        world.annotate("a", {MEMORY: None}).wait(1)
+    assert [at for _, at in world.disruptions()] == [0, 0, 10, 70, 670]
+    assert world.problems("a") == ["EffectRemoved"]
+
+
+def test_a_label_repair_under_a_hold_strips_nothing():
+    world = VirtualFleet(effects=effects()).add("a", 1).configure(hold="true")
+    assert world.change("a", label=None).effects("a") == {MEMORY: "memory=1Gi"}

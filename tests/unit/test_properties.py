@@ -28,6 +28,7 @@ actions = st.one_of(
     st.tuples(st.just("wait"), st.sampled_from([0.3, 1, 6, 10, 29, 100])),
     st.tuples(st.just("edit"), configs),
     st.tuples(st.just("restart")),
+    st.tuples(st.just("hold"), st.sampled_from([None, None, "true"])),
 )
 
 
@@ -39,6 +40,7 @@ class Judge:
         self.sizes = dict.fromkeys(CLUSTERS, 0)
         self.needs = {}  # cluster -> (target, since)
         self.slots = []
+        self.hold = None
         for name in CLUSTERS:
             self.world.add(name, 1).bring_up(name)
         self.judged = len(self.world.simulation.steps)
@@ -63,9 +65,11 @@ class Judge:
             self.nodes[arguments[0]] = arguments[1]
         elif verb == "edit":
             (self.config,) = arguments
+        elif verb == "hold":
+            (self.hold,) = arguments
         self._track_needs()
-        if verb == "edit":
-            self.world.configure(self._spec())
+        if verb in ("edit", "hold"):
+            self.world.configure(self._spec(), self.hold)
         else:
             getattr(self.world, verb)(*arguments)
         steps = self.world.simulation.steps
@@ -82,6 +86,7 @@ class Judge:
 
     def _judge(self, step):
         name, config = step.key.name, self.config
+        assert not self.hold
         self.slots.append(step.at)
         assert sum(step.at - at < config["window"] for at in self.slots) <= config["limit"]
         if step.changes_size:
@@ -99,6 +104,7 @@ def test_never_early_never_over_the_limit_then_converged_and_quiet(config, histo
     judge = Judge(config)
     for action in history:
         judge.act(*action)
+    judge.act("hold", None)
     judge.act("wait", 60 + 2 * len(CLUSTERS) * 90)
 
     world = judge.world

@@ -212,3 +212,17 @@ def test_leaving_a_size_that_is_gone_counts_as_growth():
     spec = config_spec(increase="5s", decrease="1h")
     spec["sizes"] = [{"name": "only", "criteria": {"from": 0}}]
     assert world.configure(spec).wait(9999).disruptions() == [("a", 5)]
+
+
+def test_a_minimum_rescues_a_cluster_with_no_count_from_a_size_that_is_gone():
+    world = VirtualFleet().add("a", 1)
+    world.fleet.set_pool(key("a"), None)
+    spec = config_spec()
+    spec["sizes"][0]["name"] = "tiny"
+    assert world.configure(spec).annotate("a", {names.MIN_SIZE: "medium"}).size("a") == "medium"
+
+
+def test_no_recommendation_shrinks_an_autoscaled_cluster_without_its_api_server():
+    world = VirtualFleet().add("a", 1, RECOMMENDS)
+    world.set_pool("a", "a", AUTOSCALED)
+    assert world.annotate("a", {names.RECOMMENDED: "small"}).size("a") == "large"
