@@ -37,6 +37,7 @@ _ROWS = {
     "Peak memory": "{peakMemoryMB:.0f} MB",
     "Idle CPU, writes": "{idleCpuPercent:.2f}%, {idleWrites:.0f}",
     "status, plan": "{statusSeconds:.1f} s, {planSeconds:.1f} s",
+    "Failover: SIGTERM, kill -9": "{sigtermSeconds:.1f} s, {sigkillSeconds:.1f} s",
 }
 
 

@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import re
+import signal
 import statistics
 import sys
 import time
@@ -61,6 +62,7 @@ class Run:
             "single resizes": self._latency,
             "status and plan": self._commands,
             "the storm": self._storm,
+            "failover": self._failover,
         }
 
     async def _create(self) -> None:
@@ -75,10 +77,8 @@ class Run:
 
     async def _first_sizes(self) -> None:
         async with self._watch(f"{names.SIZE_LABEL}=medium") as arrivals:
-            started, folder = time.perf_counter(), self._server.folder
-            self._controller = self._server.children["controller"] = ControllerProcess(
-                self._server.kubeconfig, folder / "controller.log", "--leader-elect"
-            )
+            started = time.perf_counter()
+            self._controller = self._start_replica("first")
             await arrivals(len(self._names))
         self.results["allSizedSeconds"] = seconds = time.perf_counter() - started
         self.results["allSizedOverFloor"] = seconds / self.results["floorSeconds"]
@@ -179,6 +179,32 @@ class Run:
         self.results["stormWritesEachWaiting"] = (writes - 2 * resizes) / (len(self._names) - 5)
         status = Path(f"/proc/{self._controller.process.pid}/status").read_text()
         self.results["peakMemoryMB"] = int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+
+    async def _failover(self) -> None:
+        """From the signal until the standby has sized a cluster that was created just after it."""
+        await self._samples.set_config(_storm_config() | {"concurrency": {"slidingWindow": "1h"}})
+        for name, number in (("sigterm", signal.SIGTERM), ("sigkill", signal.SIGKILL)):
+            leader, self._controller = self._controller, self._start_replica(name)
+            while "standing by" not in self._controller.log.read_text():
+                if not self._controller.running:
+                    raise UserError(f"the standby stopped: {self._controller.last_words()}")
+                await asyncio.sleep(0.1)
+            await self._samples.add_pool(f"{name}-0", name, replicas=1)
+            async with self._watch(f"{names.SIZE_LABEL}=small", name) as arrivals:
+                started = time.perf_counter()
+                leader.process.send_signal(number)
+                await asyncio.sleep(0.1)
+                await self._samples.add_cluster(name, None)
+                await arrivals(1)
+                self.results[f"{name}Seconds"] = time.perf_counter() - started
+
+    def _start_replica(self, name: str) -> ControllerProcess:
+        server = self._server
+        replica = ControllerProcess(
+            server.kubeconfig, server.folder / f"{name}.log", "--leader-elect"
+        )
+        server.children[name] = replica
+        return replica
 
     def _cpu_seconds(self) -> float:
         stat = Path(f"/proc/{self._controller.process.pid}/stat").read_text()

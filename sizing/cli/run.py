@@ -2,6 +2,8 @@
 
 import asyncio
 import re
+import signal
+import sys
 from typing import Any
 
 import click
@@ -71,6 +73,8 @@ def run(**given: Any) -> int:
       sizing run --selector env=dev
       sizing run --kubeconfig management.yaml --leader-elect
     """
+    # Until the controller has its own handler. As PID 1, the default would ignore the signal.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     from sizing.controller.logs import configure_logging
     from sizing.controller.process import run_controller
 

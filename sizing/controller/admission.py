@@ -33,7 +33,7 @@ class Admission:
         self._fleet = fleet
         self._store = store
         self._in_charge = in_charge
-        self._may_disrupt = may_disrupt
+        self.may_disrupt = may_disrupt
         self._on_grant = on_grant
         self._on_change = on_change
         self._catch_up = catch_up
@@ -47,7 +47,7 @@ class Admission:
             position is not None
             and position < MOST_OUTSTANDING
             and not self._failing
-            and self._may_disrupt()
+            and self.may_disrupt()
             and self._fleet.blocked_by(key, now) is None
         )
 
@@ -87,7 +87,7 @@ class Admission:
         del self._refused[: len(refused)]
 
     async def _claim(self) -> bool:
-        if len(self.outstanding) > _REFILL_AT or not self._may_disrupt():
+        if len(self.outstanding) > _REFILL_AT or not self.may_disrupt():
             return False
         now = time.time()
         self._catch_up(now)

@@ -59,7 +59,8 @@ class Controller:
         self.stopping = False
         self._options = options
         self._wake = asyncio.Event()
-        self._synced = False
+        self._synced = asyncio.Event()
+        self._others_synced_at = 0.0
         self._announced: Mode | None = None
         self._trust_watches_at: float | None = 0
         self._fleet = fleet = Fleet(options.settings)
@@ -115,7 +116,7 @@ class Controller:
                 self._waking(lambda _, tagging: fleet.set_tagging(bool(tagging))),
                 health,
                 only=Key(options.hypershift_namespace, names.OPERATOR_NAME),
-                if_unreadable="can't read HyperShift's operator, so assuming its sizer is off",
+                if_unreadable="can't read HyperShift's operator, so assuming its sizer is off, or as last seen",
             ),
         ]
 
@@ -142,7 +143,7 @@ class Controller:
             wake,
         )
         # The last line of defence, checked just before each request leaves.
-        client.may_write = lambda: self._synced and self._mode() is Mode.ACTIVE
+        client.may_write = lambda: self._synced.is_set() and self._mode() is Mode.ACTIVE
         for each in (client, lease_client):
             each.on_reply = lambda method, code: self.metrics.requests.labels(
                 code, method, client.host
@@ -163,11 +164,22 @@ class Controller:
             work = partial(self.queue.work, lane, self._reconciler.reconcile, watchdog)
             tasks |= {f"worker {lane.name.lower()} {n}": work for n in range(workers)}
         if self.elector:
-            tasks["election"] = partial(self.elector.run, watchdog)
+            tasks["election"] = partial(self._elect, self.elector)
         return tasks
 
     def unsynced(self) -> list[str]:
-        return [i.kind.resource for i in self._informers if not (i.synced or i.current)]
+        if self._synced.is_set():
+            return []
+        waiting = [informer for informer in self._informers if not informer.synced]
+        # Permissions can arrive late, so a refusal counts only once the other kinds are readable.
+        if all(informer.given_up for informer in waiting):
+            self._others_synced_at = self._others_synced_at or time.monotonic()
+            waiting = [each for each in waiting if each.failed_at < self._others_synced_at]
+        return [informer.kind.resource for informer in waiting]
+
+    async def _elect(self, elector: Elector) -> None:
+        await self._synced.wait()  # a replica that can't see the fleet must not hold the Lease
+        await elector.run(self.watchdog)
 
     # Who may do what
 
@@ -218,7 +230,11 @@ class Controller:
             self._trust_watches_at = None
         elif self._trust_watches_at is None:
             self._trust_watches_at = time.monotonic() + _CATCH_UP_SECONDS
-            asyncio.get_running_loop().call_later(_CATCH_UP_SECONDS + 0.01, self._wake.set)
+            asyncio.get_running_loop().call_later(_CATCH_UP_SECONDS + 0.01, self._caught_up)
+        self._wake.set()
+
+    def _caught_up(self) -> None:
+        self._fleet.touch(key for key, d in self._fleet.decisions.items() if d.size is None)
         self._wake.set()
 
     # Decisions
@@ -228,8 +244,8 @@ class Controller:
             self._wake.clear()
             self.watchdog.expect(_LONGEST_SLEEP_SECONDS + _STUCK_SECONDS)
             wake_at = math.inf
-            self._synced = self._synced or not self.unsynced()
-            if self._synced:
+            if not self.unsynced():
+                self._synced.set()
                 now = time.time()
                 self._follow_mode()
                 self._decide(now)
@@ -285,6 +301,8 @@ class Controller:
         contacts = {
             informer.kind.plural: informer.last_contact
             for informer in self._informers
-            if not (informer.error and informer.current)
+            if not informer.given_up
         }
-        return Vitals(self._mode(), self._leading(), self._synced, len(self.queue), contacts)
+        return Vitals(
+            self._mode(), self._leading(), self._synced.is_set(), len(self.queue), contacts
+        )

@@ -16,6 +16,7 @@ from sizing.kube.client import Client
 from sizing.kube.errors import NotSentError, RequestError
 from sizing.kube.informer import Informer
 from sizing.kube.workqueue import WorkQueue
+from sizing.policy.decision import Decision
 from sizing.policy.fleet import Fleet
 from sizing.policy.ledger import FRESH_SECONDS, Slot
 from sizing.policy.views import Cluster
@@ -73,7 +74,7 @@ class Reconciler:
         """Queue the writes, if any, that a fresh decision calls for without a slot."""
         if key in self._backing_off or key in self._admission.outstanding:
             return
-        if self._admission.is_imminent(key, now):
+        if self._admission.is_imminent(key, now) or self._is_blind(self._fleet.decisions[key]):
             return
         if writes := self._fleet.writes(key, now):
             notice = is_notice(writes, self._fleet.clusters[key])
@@ -130,7 +131,7 @@ class Reconciler:
         now = time.time()
         decision = self._fleet.decide(key, now)
         slot = attempt.slot if attempt.slot and slot_serves(attempt.slot, decision) else None
-        if attempt.slot and not slot and not attempt.used:
+        if (attempt.slot and not slot and not attempt.used) or self._is_blind(decision):
             return
         # Each write names the version that the one before returned, so that none of them lands
         # on a cluster that anyone else has changed since the decision.
@@ -152,6 +153,10 @@ class Reconciler:
             _check_that_it_stuck(write, entry.view)
             version = entry.version
             self._reporter.wrote(decision, write, slot)
+
+    def _is_blind(self, decision: Decision) -> bool:
+        """A first size from a cache that is behind could be far too small."""
+        return decision.size is None and not self._admission.may_disrupt()
 
     async def _is_ready_for_a_slot_again(self, key: Key) -> bool:
         """After a failure, rehearse: a cluster that always fails must not use up the slots."""

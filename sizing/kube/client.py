@@ -28,6 +28,8 @@ _MERGE = "application/merge-patch+json"
 # An apply is parsed as YAML, which refuses these unless escaped, and surrogates if escaped.
 _NOT_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufffe\uffff]")
 _LONGEST_RETRY_AFTER = 300
+# Less than the time between a leader's last permitted write and the end of its Lease.
+_WRITE_CONNECT_SECONDS = 4
 
 
 class Client:
@@ -135,7 +137,11 @@ class Client:
                 body=body,
                 auth_settings=["BearerToken"],
                 _preload_content=False,
-                _request_timeout=aiohttp.ClientTimeout(total=timeout, ceil_threshold=3600),
+                _request_timeout=aiohttp.ClientTimeout(
+                    timeout,
+                    None if method == "GET" else _WRITE_CONNECT_SECONDS,
+                    ceil_threshold=3600,
+                ),
             )
             self.on_reply(method, str(response.status))
             return response
@@ -151,8 +157,10 @@ class Client:
                 yield response
         except (aiohttp.ClientError, OSError) as error:
             self.on_reply(method, "<error>")
-            cause = f"no answer in {timeout:g}s" if isinstance(error, TimeoutError) else error
-            unsent = isinstance(error, aiohttp.ClientConnectorError)
+            cause = "no answer in time" if isinstance(error, TimeoutError) else error
+            unsent = isinstance(
+                error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError
+            )
             raise (NotSentError if unsent else RequestError)(
                 f"can't reach {self.server} to {action}: {str(cause) or type(error).__name__}"
             ) from None

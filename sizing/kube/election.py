@@ -119,7 +119,9 @@ class Elector:
             transitions = self._lease.spec.lease_transitions + 1 if self._lease else 0
             spec |= {"acquireTime": stamp, "leaseTransitions": transitions}
         await self._write(spec | {"renewTime": stamp})
-        self._leads_until = started + RENEW_DEADLINE_SECONDS
+        lapsed, self._leads_until = not self.leading, started + RENEW_DEADLINE_SECONDS
+        if lapsed:
+            self._on_change()
 
     async def _write(self, changes: dict[str, Any]) -> None:
         lease = self._lease

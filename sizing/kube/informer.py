@@ -57,6 +57,7 @@ class Informer(Generic[O, V]):
         self.synced = False
         self.error: RequestError | None = None
         self.last_contact = time.monotonic()
+        self.failed_at = 0.0
         self._client = client
         self._model = model
         self._event_model = WatchEvent[model]  # type: ignore[valid-type]
@@ -74,9 +75,13 @@ class Informer(Generic[O, V]):
     @property
     def current(self) -> bool:
         """Whether the cache can be trusted, as far as we can tell."""
-        if self._if_unreadable and self.error and self.error.status in (403, 404):
-            return True
-        return self.synced and self.error is None
+        return self.given_up or (self.synced and self.error is None)
+
+    @property
+    def given_up(self) -> bool:
+        """Whether this kind is one that we can do without, and are refused again and again."""
+        refused = self.error is not None and self.error.status in (403, 404)
+        return self._if_unreadable is not None and refused and self._failures > 1
 
     async def run(self, watchdog: Watchdog) -> None:
         while True:
@@ -86,7 +91,7 @@ class Informer(Generic[O, V]):
                 watchdog.expect(_STUCK_SECONDS)
                 await self._watch()
             except RequestError as error:
-                self._failures += 1
+                self._failures, self.failed_at = self._failures + 1, time.monotonic()
                 if error.status in (403, 404, 410):
                     self._version = None
                 self._set_error(error)
@@ -153,14 +158,15 @@ class Informer(Generic[O, V]):
             query=query,
             timeout=seconds + _WATCH_GRACE_SECONDS,
         ) as response:
-            self.last_contact = time.monotonic()
             self._set_error(None)
             async for line in _lines(response):
                 self._handle(line)
                 self.last_contact, self._failures = time.monotonic(), 0
         if time.monotonic() - started < 1:
+            if self._failures > 1:
+                self._version = None  # lists may still work
             raise RequestError(f"the watch of {self.kind.resource} ended at once")
-        self._failures = 0
+        self.last_contact, self._failures = time.monotonic(), 0
 
     def _handle(self, line: bytes) -> None:
         skimmed = self._skimmer.skim(line) if self._skimmer else None

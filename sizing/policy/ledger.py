@@ -17,6 +17,7 @@ FORMAT_VERSION = 1
 # The newest slots keep their details. Older ones become a count for each second.
 DETAILED_SLOTS = 256
 COUNTED_SECONDS = 1000
+_MOST_COUNTED = 1_000_000
 # The ledger says that a disruption happened at its slot's time, so it may not start much later.
 FRESH_SECONDS = 10
 
@@ -94,9 +95,12 @@ class Ledger(Model):
                     f"the ledger has format {version}, and this release reads {FORMAT_VERSION}; "
                     "upgrade it, or delete the ledger to have it rebuilt"
                 )
-            return cls.model_validate_json(text)
+            ledger = cls.model_validate_json(text)
         except ValidationError as error:
             raise ValueError(describe(error)) from None
+        if sum(count for _, count in ledger.older) > _MOST_COUNTED:
+            raise ValueError("it counts more disruptions than any fleet has")
+        return ledger
 
     def encode(self) -> str:
         return self.model_dump_json(by_alias=True)

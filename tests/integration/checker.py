@@ -66,7 +66,9 @@ def _window(spec):
 
 
 class Checker:
-    def __init__(self, changes):
+    def __init__(self, changes, blind_seconds=2):
+        """A break in a need may go unseen by the controller if it is under `blind_seconds`."""
+        self._blind_seconds, self._breaks, self._countable = blind_seconds, {}, set()
         self.resizes, self.rollouts, self.violations = [], [], []
         self._configs, self._clusters, self._pools = [], {}, defaultdict(dict)
         self._slots, self._paid, self._up = {}, set(), set()
@@ -109,11 +111,21 @@ class Checker:
     def _note_need(self, name, change):
         computed = name in self._clusters and true_condition(self._clusters[name], names.COMPUTED)
         counts = self._pools[name].values()
-        if computed and self._configs and counts and all(isinstance(n, int) for n in counts):
-            spec = self._configs[-1][1]
-            if (target := size_for(spec, sum(counts))) != computed["reason"]:
-                direction = _direction(spec, computed["reason"], target)
-                self._needs[name].setdefault(direction, change.seen_at)
+        self._countable.discard(name)
+        if not (computed and self._configs and counts and all(isinstance(n, int) for n in counts)):
+            return
+        if "autoNode" not in self._clusters[name]["status"]:
+            self._countable.add(name)
+        spec, size = self._configs[-1][1], computed["reason"]
+        target = size_for(spec, sum(counts))
+        for direction in ("increase", "decrease"):
+            if target == size or _direction(spec, size, target) != direction:
+                self._breaks.setdefault((name, direction), change.seen_at)
+                continue
+            broke_at = self._breaks.pop((name, direction), change.seen_at)
+            if change.seen_at - broke_at > self._blind_seconds:
+                self._needs[name].pop(direction, None)
+            self._needs[name].setdefault(direction, change.seen_at)
 
     def _on_HostedCluster(self, change):
         name, new = change.name, change.object
@@ -155,11 +167,13 @@ class Checker:
         pinned = bool(PINS & annotations.keys())
         over_limit = pinned and annotations.get(names.PIN_NOW) == "true"
         self.resizes.append(Disruption(name, at, before, after, configs, over_limit))
-        if at > change.seen_at:
-            self._fail(name, "has a resize that is dated in the future")
+        if at > change.seen_at or (change.live and change.seen_at > at + 10 + OBSERVER_LAG):
+            self._fail(name, "has a resize that is not dated when it happened")
         direction = _direction(configs[-1], before, after)
         first_needed = self._needs.pop(name, {}).get(direction)
         delay = min(_delay(spec, direction) for spec in configs)
+        if before and not pinned and name in self._countable and not first_needed:
+            self._fail(name, f"became {after} with no need to {direction}")
         if pinned or not before or not delay:
             return
         required = true_condition(old, names.REQUIRED)

@@ -17,6 +17,7 @@ class Change:
     kind: str
     deleted: bool
     object: dict
+    live: bool = True  # else a list found it, some time after it happened
 
     @property
     def name(self):
@@ -55,7 +56,7 @@ class History:
         for item in page["items"]:
             known = self.latest.get((kind.kind, item["metadata"]["name"]))
             if not known or known["metadata"] != item["metadata"]:
-                self._record(kind, False, item)
+                self._record(kind, False, item, live=False)
         return page["metadata"]["resourceVersion"]
 
     async def _follow(self, kind, version):
@@ -75,10 +76,10 @@ class History:
             except RequestError:
                 await asyncio.sleep(0.05)
 
-    def _record(self, kind, deleted, found):
+    def _record(self, kind, deleted, found, live=True):
         found["metadata"].pop("managedFields", None)
         version = int(found["metadata"]["resourceVersion"])
-        change = Change(version, time.time(), kind.kind, deleted, found)
+        change = Change(version, time.time(), kind.kind, deleted, found, live)
         self.changes.append(change)
         if deleted:
             self.latest.pop((kind.kind, change.name), None)

@@ -54,7 +54,7 @@ async def test_a_standby_waits_out_the_lease_after_kill_9(world):
     await each_grew_once(world, chosen)
     new = await lease(world)
     assert new["holderIdentity"] != old["holderIdentity"]
-    assert seconds_between(old["renewTime"], new["acquireTime"]) >= 15
+    assert 15 <= seconds_between(old["renewTime"], new["acquireTime"]) < 20
 
 
 async def test_a_frozen_leader_that_wakes_after_losing_its_lease_writes_nothing(world):
@@ -87,3 +87,15 @@ async def test_a_leader_that_cannot_renew_stops_writing_before_its_lease_runs_ou
     assert any(world.size(name) == "small" for name in chosen)
     proxy.heal()
     await each_grew_once(world, chosen)
+
+
+async def test_a_replica_that_cannot_see_the_fleet_leaves_the_lease_alone(world):
+    await world.configure()
+    await world.add_cluster("a", 1)
+    proxy = await world.proxy()
+    proxy.before = lambda call: status_reply(500) if call.path.endswith("nodepools") else None
+    await world.start("--leader-elect", via=proxy, wait=False)
+    await eventually(lambda: len(proxy.watching()) == 5)
+    await world.start("--leader-elect")
+    await world.sized("small", "a")
+    assert proxy.writes() == []

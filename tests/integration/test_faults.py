@@ -90,7 +90,7 @@ async def test_two_controllers_with_no_election(world):
 
 async def test_watches_that_lag_by_seconds(world):
     proxy = await world.proxy()
-    chosen, _ = await running_fleet(world, 10, via=proxy, increase="0s", limit=3)
+    chosen, _ = await running_fleet(world, 10, via=proxy, limit=3)
     proxy.lag = lambda call: 2 if call.path.endswith(("hostedclusters", "configmaps")) else 0
     await grow(world, chosen)
     for name in chosen:  # so that the cached versions are out of date
@@ -196,6 +196,10 @@ async def test_retry_after_is_honoured(world, what):
     def throttle(call):
         if is_target(call) and not refused:
             refused.append(call)
+            if what == "status":
+                return web.json_response(
+                    {"message": "", "details": {"retryAfterSeconds": 3}}, status=429
+                )
             return web.Response(status=429, text="slow down", headers={"Retry-After": "3"})
         return None
 
@@ -251,6 +255,33 @@ async def test_an_unreadable_operator_means_that_tagging_is_off(world):
     await world.scale("a", 50)
     await world.sized("medium", "a")
     assert [entry["level"] for entry in controller.logs("assuming its sizer is off")] == ["warning"]
+
+
+async def test_one_403_does_not_hide_that_tagging_is_on(world):
+    await world.set_tagging("1")
+    proxy, answers = await world.proxy(), [status_reply(403)]
+    proxy.before = lambda call: answers.pop() if "deployments" in call.path and answers else None
+    controller = await world.start(via=proxy)
+    await controller.reaches("sizing_mode", 1, mode="standing-back")
+    assert proxy.writes() == []
+
+
+@pytest.mark.parametrize("code", [500, 200])
+async def test_no_first_size_comes_from_a_watch_that_fails_or_ends_at_once(world, code):
+    await world.configure()
+    proxy = await world.proxy()
+    controller = await world.start(via=proxy)
+    await eventually(lambda: len(proxy.watching()) == 6)
+    proxy.before = lambda c: web.Response(status=code) if c.path.endswith("nodepools") else None
+    proxy.cut_watches()
+    await eventually(lambda: controller.logs("watch failed"))
+    await world.add_cluster("a", 500)
+    await world.set_status("a", {"autoNode": {"nodeCount": 1}})
+    await controller.reaches("sizing_cluster_info", 1, target="small")
+    await world.stays_quiet()
+    proxy.heal()
+    await world.sized("large", "a")
+    assert world.check().resizes == []
 
 
 async def test_a_need_that_went_away_restarts_the_clock_even_if_that_was_never_written(world):

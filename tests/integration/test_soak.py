@@ -28,6 +28,7 @@ async def test_faults_and_churn(world, pytestconfig):
         effects = {size: api_server_memory(amount) for size, amount in memory.items()}
         await world.configure(increase="2s", decrease="3s", limit=3, window="3s", effects=effects)
 
+    world.blind_seconds = 60  # its watches and writes fail, and back off
     await configure()
     chosen = await world.fleet(CLUSTERS, up=True)
     proxy = await world.proxy()

@@ -97,6 +97,7 @@ class World(Samples):
         self.server, self.kubeconfig, self.folder = server, kubeconfig, folder
         self.history = History(client, NAMESPACE)
         self.controllers, self.proxies = [], []
+        self.blind_seconds = 2
         # A deployed controller remembers the slots of earlier tests.
         self.inherited_slots = 0
 
@@ -309,7 +310,7 @@ class World(Samples):
         await self.stays_quiet(1)
 
     def check(self):
-        checker = Checker(self.history.changes)
+        checker = Checker(self.history.changes, self.blind_seconds)
         assert checker.violations == []
         for controller in self.controllers:
             assert "Traceback" not in controller.log.read_text()

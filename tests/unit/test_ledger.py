@@ -38,7 +38,10 @@ def test_format_1_opens_whole():
     assert Record.of({names.EFFECTS_RECORD: RECORD_1}).encode() == RECORD_1
 
 
-@pytest.mark.parametrize("text", ["", "{}", "[]", '{"version":1}', FORMAT_1.replace(",2]", ",-2]")])
+@pytest.mark.parametrize(
+    "text",
+    ["", "{}", "[]", '{"version":1}', *(FORMAT_1.replace(",2]", f",{n}]") for n in (-2, 10**7))],
+)
 def test_junk_is_damage(text):
     with pytest.raises(ValueError):
         Ledger.decode(text)
