@@ -50,7 +50,8 @@ API_SERVER_AVAILABLE = "KubeAPIServerAvailable"
 DEGRADED = "Degraded"
 
 # A label's value, and the part of a label's or an annotation's key after the slash.
-QUALIFIED_NAME = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
+QUALIFIED_NAME = re.compile(r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
+QUALIFIED_KEY = re.compile(rf"(?:[a-z0-9](?:[-a-z0-9.]*[a-z0-9])?/)?{QUALIFIED_NAME.pattern}")
 
 
 class Key(NamedTuple):

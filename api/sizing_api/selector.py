@@ -5,10 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from sizing_api.names import QUALIFIED_NAME
+from sizing_api.names import QUALIFIED_KEY, QUALIFIED_NAME
 
-_NAME = QUALIFIED_NAME.pattern.replace("(", "(?:")
-_KEY = rf"(?:[a-z0-9](?:[-a-z0-9.]*[a-z0-9])?/)?{_NAME}"
+_NAME, _KEY = QUALIFIED_NAME.pattern, QUALIFIED_KEY.pattern
 _EXISTS = re.compile(rf"(!?)\s*({_KEY})")
 _EQUALS = re.compile(rf"({_KEY})\s*(==|=|!=)\s*({_NAME}|)")
 _IN = re.compile(rf"({_KEY})\s+(in|notin)\s*\(\s*({_NAME}(?:\s*,\s*{_NAME})*)\s*\)")

@@ -7,7 +7,7 @@ import click
 from sizing.cli import flags
 from sizing.cli.explanation import explain_cluster
 from sizing.cli.flags import Source
-from sizing.cli.output import labelled, paragraph, print_data, warn
+from sizing.cli.output import labelled, paragraph, print_data
 from sizing.cli.snapshot import take_snapshot
 from sizing.cli.status import cluster_data
 from sizing.policy.forecast import look_ahead
@@ -30,8 +30,7 @@ def explain(cluster: Key, output: str | None, **where: Any) -> None:
     key = snapshot.find(cluster, source.namespace)
     outlook = look_ahead(snapshot.fleet, snapshot.now)
     sections = explain_cluster(outlook, key, snapshot.fleet.pools_of(key))
-    for note in snapshot.notes:
-        warn(note)
+    snapshot.print_notes()
     if output:
         explained = {title.lower(): sentences for title, sentences in sections.items()}
         print_data(cluster_data(outlook, key) | {"explanation": explained}, output)

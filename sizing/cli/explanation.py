@@ -116,7 +116,7 @@ def _target(decision: Decision, outlook: Outlook) -> Iterator[str]:
             Rule.NODE_COUNT: f"{target}, because a count of {nodes} is in its range, {size.range}.",
             Rule.MIN_SIZE: f"{target}, because that is its minimum size ({names.MIN_SIZE}).",
             Rule.COUNT_UNKNOWN: f"It stays {target} while its count is unknown.",
-            Rule.COUNT_MAY_BE_LOW: f"It stays {target}. The count calls for {size.name}, but "
+            Rule.COUNT_MAY_BE_LOW: f"It stays {target}. It would shrink, but "
             "autoscaled pools under-report while its API server is not available.",
             Rule.AWAITING_POOLS: f"None yet: it has {POOL_GRACE_SECONDS}s to get its NodePools.",
         }[decision.rule]
@@ -155,13 +155,15 @@ def _why_skipped(decision: Decision, outlook: Outlook) -> Iterator[str]:
             end, _ = brakes.pause_end(decision.cluster)
             ends = "when that is removed" if end == math.inf else moment(end, outlook.now)
             yield f"It is paused by spec.pausedUntil. Sizing resumes {ends}."
-        case _:
-            yield from describe_config_trouble(outlook)
+    if outlook.situation.config is None:
+        yield from describe_config_trouble(outlook)
 
 
 def _why_waiting(decision: Decision, outlook: Outlook, config: Config) -> Iterator[str]:
     cluster, clock, now = decision.cluster, decision.clock, outlook.now
-    if decision.state is State.SETTLED:
+    if decision.rule is Rule.UNKNOWN_OVERRIDE:
+        yield "Its size can't change until the override is corrected or removed."
+    elif decision.state is State.SETTLED:
         yield "Nothing to wait for: it has its target size."
     if decision.state is State.NEW:
         yield "It has no size yet. A first size needs no delay and no slot."

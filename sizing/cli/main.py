@@ -1,6 +1,7 @@
 """The `sizing` command. Each subcommand imports what it needs only when it runs."""
 
 import importlib
+import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -58,7 +59,9 @@ def main() -> None:
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         name = "kubectl sizing" if plugin else "sizing"
-        sys.exit(sizing.main(prog_name=name, standalone_mode=False))
+        code = sizing.main(prog_name=name, standalone_mode=False)
+        sys.stdout.flush()
+        sys.exit(code)
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         sys.exit(error.exit_code)
@@ -66,6 +69,9 @@ def main() -> None:
         see = f" See '{error.ctx.command_path} --help'." if error.ctx else ""
         _fail(" ".join(error.format_message().split()).removesuffix(".") + "." + see, 2)
     except UserError as error:
+        _fail(str(error), 1)
+    except OSError as error:  # such as a full disk or a closed pipe
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or the exit would try to flush again
         _fail(str(error), 1)
     except click.Abort:
         sys.exit(130)

@@ -85,7 +85,8 @@ def pin(
 ) -> None:
     """Fix a cluster's size, or set its minimum.
 
-    A pin skips the delay, but waits for a slot unless you add --now.
+    A pin skips the delay, but waits for a slot unless you add --now. A hold stops a minimum, and not
+    an override.
 
     \b
     Examples:
@@ -109,6 +110,7 @@ async def _pin(
 
     async with connect(source) as live:
         snapshot = await live.snapshot()
+        snapshot.print_notes()
         key, fleet = snapshot.find(wanted, source.namespace), snapshot.fleet
         cluster, config = fleet.clusters[key], fleet.situation.config
         if config is None:
@@ -122,8 +124,15 @@ async def _pin(
         if fleet.situation.tagging and (request.at_least or request.lasts or request.now):
             warn("HyperShift's sizer is on, and ignores --at-least, --for and --now")
         if dry_run:
-            wanted_only = {name: value for name, value in annotations.items() if value}
-            print_data({"metadata": {"annotations": wanted_only}}, "yaml")
+            stale = [
+                n for n, value in annotations.items() if not value and n in cluster.annotations
+            ]
+            if stale:
+                warn(
+                    f"an earlier pin left {', '.join(stale)}, which must go: null does that in a patch"
+                )
+            changes = {n: value for n, value in annotations.items() if value or n in stale}
+            print_data({"metadata": {"annotations": changes}}, "yaml")
             return
         await live.annotate(cluster, annotations)
         fleet.set_cluster(key, pinned := after(cluster, SetRecord(annotations)))
@@ -154,7 +163,8 @@ async def _wait(live: "LiveCluster", key: Key, request: _Request, timeout: Durat
             last_not_due = now
         failed = f"{key} is pinned, but not yet {request.size}"
         if due is None or max(due, now) > deadline:
-            why = " ".join(what_next(outlook, key))
+            pins = (f"It {each}" for each in describe_pins(decision.cluster, now))
+            why = " ".join(pins if decision.state is State.SETTLED else what_next(outlook, key))
             raise UserError(f"{failed}, and won't be within {span(timeout.whole_seconds)}. {why}")
         if now > last_not_due + _OVERDUE_SECONDS:
             raise UserError(
@@ -194,6 +204,7 @@ async def _unpin(source: Source, wanted: Key, at_least: bool, dry_run: bool) -> 
 
     async with connect(source) as live:
         snapshot = await live.snapshot()
+        snapshot.print_notes()
         key, fleet = snapshot.find(wanted, source.namespace), snapshot.fleet
         cluster = fleet.clusters[key]
         pins = [annotation for annotation in names.PIN_EXPIRY if annotation in cluster.annotations]
@@ -212,7 +223,8 @@ async def _unpin(source: Source, wanted: Key, at_least: bool, dry_run: bool) -> 
             return
         await live.annotate(cluster, patch)
         fleet.set_cluster(key, unpinned := after(cluster, SetRecord(patch)))
-        _say(f"Cleared the {'override' if cleared == names.OVERRIDE else 'minimum size'} of {key}.")
+        what = "override" if cleared == names.OVERRIDE else "minimum size"
+        _say(f"Cleared the {what if cleared in pins else 'remains of a pin'} of {key}.")
         _say(*(f"It {each}" for each in describe_pins(unpinned, snapshot.now)))
         _say(*what_next(look_ahead(fleet, snapshot.now), key))
 

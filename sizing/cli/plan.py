@@ -10,12 +10,13 @@ import click
 from sizing.cli import flags
 from sizing.cli.explanation import HYPERSHIFT_IN_CHARGE
 from sizing.cli.flags import Source
-from sizing.cli.output import labelled, paragraph, plural, print_data, span, table, warn
+from sizing.cli.output import labelled, paragraph, plural, print_data, span, table
 from sizing.cli.snapshot import take_snapshot
 from sizing.errors import UserError
 from sizing.files.config_file import CheckedConfig, check_file
 from sizing.files.text import FileError
-from sizing.policy.effects import total_requests
+from sizing.policy.brakes import is_hold
+from sizing.policy.effects import requests_of, total_requests
 from sizing.policy.forecast import Outlook, Step, adopt_effects, look_ahead
 from sizing.policy.views import StoredConfig
 from sizing.text import printable
@@ -40,14 +41,20 @@ def plan(filename: str, output: str | None, **where: Any) -> None:
         raise click.UsageError("only one of -f and --from can read standard input")
     checked = _read_config(filename)
     snapshot = take_snapshot(source)
-    fleet, stored = snapshot.fleet, snapshot.fleet.stored_config
+    fleet = snapshot.fleet
+    if not any(source.namespace in (None, key.namespace) for key in fleet.clusters):
+        where_not = f" in {source.namespace}" if source.namespace else ""
+        snapshot.notes.append(f"no HostedClusters were found{where_not}")
+    warnings = list(map(str, checked.remarks))
+    if fleet.situation.held and not is_hold(checked.hold):
+        warnings.append(
+            "The fleet is held and this file has no hold, so this is the plan once it is lifted. "
+            "Applying the file lifts it only if the hold came from an earlier apply."
+        )
     adopt_effects(fleet, snapshot.now)
-    # An apply leaves in place a hold that the file doesn't mention.
-    hold = checked.hold or (stored.hold if stored else None)
-    fleet.set_config(StoredConfig("", 0, checked.verdict, hold))
-    proposal = _Plan(look_ahead(fleet, snapshot.now), source.namespace, checked)
-    for note in snapshot.notes:
-        warn(note)
+    fleet.set_config(StoredConfig("", 0, checked.verdict, checked.hold))
+    proposal = _Plan(look_ahead(fleet, snapshot.now), source.namespace, warnings)
+    snapshot.print_notes()
     if output:
         print_data(proposal.data(), output)
     else:
@@ -66,16 +73,18 @@ def _read_config(filename: str) -> CheckedConfig:
 
 
 class _Plan:
-    def __init__(self, outlook: Outlook, namespace: str | None, checked: CheckedConfig) -> None:
+    def __init__(self, outlook: Outlook, namespace: str | None, warnings: list[str]) -> None:
         self._outlook = outlook
         keys = [key for key in outlook.decisions if namespace in (None, key.namespace)]
         self._steps = [step for step in outlook.steps if namespace in (None, step.key.namespace)]
         self._seconds = max((step.at - int(outlook.now) for step in self._steps), default=0)
-        self._before = total_requests(outlook.decisions[key].cluster.annotations for key in keys)
-        self._after = total_requests(outlook.final[key].cluster.annotations for key in keys)
+        before = [requests_of(outlook.decisions[key].cluster.annotations) for key in keys]
+        after = [requests_of(outlook.final[key].cluster.annotations) for key in keys]
+        self._before = total_requests(before)
+        # HyperShift keeps a request when its annotation goes.
+        self._after = total_requests(old | new for old, new in zip(before, after, strict=True))
         self._stuck = [key for key in keys if self._is_stuck(key)]
-        self._warnings = [str(remark) for remark in checked.remarks]
-        self._warnings += [
+        self._warnings = warnings + [
             f"{key}: {problem.message}" for key in keys for problem in outlook.final[key].problems
         ]
 
@@ -142,7 +151,7 @@ class _Plan:
             yield from labelled(label, [f"{before} {unit} requested now, {after} {unit} after"])
         yield from labelled(
             "Blocked",
-            (f"{key} would change, but is {outlook.final[key].state}" for key in self._stuck),
+            (f"{key} stays as it is while it is {outlook.final[key].state}" for key in self._stuck),
         )
         if outlook.situation.tagging:
             yield from labelled("Sizer", [HYPERSHIFT_IN_CHARGE])

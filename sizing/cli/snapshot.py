@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sizing.cli.flags import Source
+from sizing.cli.output import warn
 from sizing.errors import UserError
 from sizing.files.documents import read_documents
 from sizing.files.text import FileError
@@ -82,6 +83,10 @@ class Snapshot:
             ledger = ledger.cover(resizes, fleet.situation.config, now)
         fleet.set_ledger(ledger)
 
+    def print_notes(self) -> None:
+        for note in self.notes:
+            warn(note)
+
     @property
     def leader(self) -> str | None:
         spec = self.lease.spec if self.lease else None
@@ -90,7 +95,7 @@ class Snapshot:
         try:
             renewed = parse_time(spec.renew_time)
         except ValueError:
-            return None
+            return spec.holder_identity
         # Twice the duration, because this machine's clock is not the leader's.
         alive = self.now < renewed + 2 * (spec.lease_duration_seconds or 0)
         return spec.holder_identity if alive else None
@@ -143,7 +148,8 @@ def take_snapshot(source: Source) -> Snapshot:
 def _from_dumps(source: Source) -> Snapshot:
     by_kind: dict[str, list[dict[str, Any]]] = {}
     for name in source.dumps:
-        for document in read_documents(name, with_lines=False):
+        # `kubectl get --ignore-not-found` may print nothing, which is fine beside other dumps.
+        for document in read_documents(name, with_lines=False, may_be_empty=len(source.dumps) > 1):
             by_kind.setdefault(document.kind, []).append(document.value)
     if kinds.HOSTED_CLUSTER.kind not in by_kind and kinds.CONFIG.kind not in by_kind:
         how = "make a dump with `kubectl get csc,hc,hcp,np -A -o yaml`"
@@ -155,6 +161,10 @@ def _from_dumps(source: Source) -> Snapshot:
             key = found.metadata.key
             if kind not in singles or singles[kind] in (key, Key("", key.name)):
                 snapshot.add(kind, found)
+            elif key.name == names.LEDGER_NAME:
+                snapshot.notes.append(
+                    f"the ledger {key} is ignored; pass --controller-namespace {key.namespace}"
+                )
     if not snapshot.fleet.pools and snapshot.labels:
         snapshot.notes.append("the dump holds no NodePools, so node counts may be too low")
     snapshot.finish(time.time() if source.at is None else source.at)

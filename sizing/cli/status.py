@@ -1,6 +1,7 @@
 """`sizing status`: the fleet at a glance."""
 
 import asyncio
+import shutil
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -12,6 +13,7 @@ from sizing.cli.flags import Source
 from sizing.cli.output import labelled, moment, paragraph, print_data, span, table, warn
 from sizing.cli.snapshot import Snapshot, take_snapshot
 from sizing.errors import UserError
+from sizing.policy.decision import State
 from sizing.policy.forecast import Outlook, look_ahead
 from sizing_api import names
 from sizing_api.names import Key
@@ -62,9 +64,10 @@ async def _watch(source: Source, selector: Selector, output: str | None) -> None
                 gist = report.data() | {"time": None}
                 if redraw:
                     click.clear()
-                elif shown is not None and gist != shown and output != "json":
-                    print("---" if output else "")
-                if redraw or gist != shown:
+                    print(*report.screenful(shutil.get_terminal_size().lines - 1), sep="\n")
+                elif gist != shown:
+                    if shown is not None and output != "json":
+                        print("---" if output else "")
                     report.print(output)
                 shown = gist
             await cluster.rest(_WATCH_SECONDS)
@@ -95,12 +98,21 @@ class _Report:
         ]
 
     def print(self, output: str | None) -> None:
-        for note in self._snapshot.notes:
-            warn(note)
+        self._snapshot.print_notes()
         if output:
             print_data(self.data(), output)
         else:
             print(*self._header(), "", *self._rows(), *self._footnotes(), sep="\n", flush=True)
+
+    def screenful(self, height: int) -> list[str]:
+        """The header stays in view, and so do the clusters that are not settled."""
+        decisions = self._outlook.decisions
+        self._keys.sort(key=lambda key: decisions[key].state is State.SETTLED)
+        notes = labelled("Note", self._snapshot.notes)
+        lines = [*self._header(), *notes, "", *self._rows(), *self._footnotes()]
+        if len(lines) <= height:
+            return lines
+        return [*lines[: height - 1], f"... and {len(lines) - height + 1} more lines"]
 
     def data(self) -> dict[str, Any]:
         outlook = self._outlook
@@ -137,7 +149,11 @@ class _Report:
             yield from labelled("Config", [f"valid: {sizes}"])
         else:
             yield from labelled("Config", explanation.describe_config_trouble(outlook))
-        nobody = "none: nobody renews the Lease" if snapshot.lease else "unknown: no Lease found"
+        nobody = (
+            "none: nobody renews the Lease (for an old dump, pass --at)"
+            if snapshot.lease
+            else "unknown: no Lease found"
+        )
         yield from labelled("Leader", [snapshot.leader or nobody])
         if config and config.limited:
             used = f"{outlook.slots_used} of {config.limit} per {span(config.window.whole_seconds)}"

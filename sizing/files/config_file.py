@@ -15,9 +15,14 @@ from sizing.policy.problems import nearest
 from sizing.policy.validation import check_config
 from sizing_api import kinds, names
 from sizing_api.config import ConfigSpec
-from sizing_api.meta import FieldPath, Object, describe_detail, format_path
+from sizing_api.meta import FieldPath, Metadata, Object, describe_detail, format_path
 
 _TOP_LEVEL = ("apiVersion", "kind", "metadata", "spec", "status")
+_METADATA = (
+    *(field.alias or name for name, field in Metadata.model_fields.items()),
+    *("finalizers", "ownerReferences", "managedFields", "generateName", "selfLink"),
+    "deletionGracePeriodSeconds",
+)
 _PRUNED = "unknown field, which the API server drops"
 _TEMPLATE = re.compile(r"\{\{.*\}\}")
 
@@ -60,12 +65,15 @@ def check_file(name: str) -> list[CheckedConfig]:
 def _check(name: str, document: Document) -> CheckedConfig:
     spec = document.value.get("spec")
     verdict = check_config(spec)
-    templated = list(_templated(spec, ("spec",)))
+    metadata, labels = document.value.get("metadata"), _lookup(document.value, "metadata", "labels")
+    templated = [*_templated(spec, ("spec",)), *_templated(labels, ("metadata", "labels"))]
     paths = {finding.path for finding in templated}
-    errors = [*_header_errors(document.value), *templated]
-    errors += [finding for finding in verdict.errors if finding.path not in paths]
+    others = (*_header_errors(document.value), *verdict.errors)
+    errors = [*templated, *(finding for finding in others if finding.path not in paths)]
     warnings = [*_unknown(document.value, _TOP_LEVEL, ()), *verdict.warnings]
     warnings += _unknown_fields(spec, ConfigSpec, ("spec",))
+    if isinstance(metadata, dict):
+        warnings += _unknown(metadata, _METADATA, ("metadata",))
     hold = _lookup(document.value, "metadata", "annotations", names.HOLD)
     hold = hold if isinstance(hold, str) else None
     if problem := hold_problem(hold):
@@ -93,9 +101,16 @@ def _header_errors(config: dict[str, Any]) -> Iterator[Finding]:
     if isinstance(metadata, dict):
         maps = {key: metadata[key] for key in ("labels", "annotations") if metadata.get(key)}
         try:
-            Object.model_validate({"metadata": maps})
+            read = Object.model_validate({"metadata": maps}).metadata
         except ValidationError as error:
             yield from (Finding(d["loc"], describe_detail(d)) for d in error.errors())
+            return
+        for field, keys in (("labels", read.labels), ("annotations", read.annotations)):
+            for key in (key for key in keys if not names.QUALIFIED_KEY.fullmatch(key)):
+                yield Finding(("metadata", field, key), "this is not a legal key")
+        for key, value in read.labels.items():
+            if value and not names.QUALIFIED_NAME.fullmatch(value):
+                yield Finding(("metadata", "labels", key), f"{value[:80]!r} is not a label value")
 
 
 def _templated(value: object, path: FieldPath) -> Iterator[Finding]:

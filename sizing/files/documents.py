@@ -39,16 +39,20 @@ class Document:
         return line
 
 
-def read_documents(name: str, *, with_lines: bool) -> list[Document]:
+def read_documents(name: str, *, with_lines: bool, may_be_empty: bool = False) -> list[Document]:
     """Without `with_lines`, JSON is read much faster."""
     text = read_text(name)
     try:
         parsed = [(value, line) for value, line in _parse(text, with_lines) if value is not None]
     except YamlError as error:
-        if template := _TEMPLATE.search(text):
-            raise FileError(name, _line_at(text, template.end()), UNRENDERED) from None
-        raise FileError(name, error.line, f"{error}{_indentation_hint(text, error.line)}") from None
-    if not parsed:
+        # Rendered files hold {{ too, as in alert rules, so it must be where the parser stopped.
+        for line in (_line_at(text, found.end()) for found in _TEMPLATE.finditer(text)):
+            if error.line - 1 <= line <= error.line and not str(error).startswith("duplicate"):
+                raise FileError(name, line, UNRENDERED) from None
+            if line > error.line:
+                break
+        raise FileError(name, error.line, f"{error}{_hint(text, error.line)}") from None
+    if not parsed and not may_be_empty:
         raise FileError(name, None, "it holds only comments" if "#" in text else "it is empty")
     for value, line in parsed:
         if not isinstance(value, dict | list):
@@ -136,9 +140,11 @@ def _line_at(text: str, position: int) -> int:
     return text.count("\n", 0, position) + 1
 
 
-def _indentation_hint(text: str, line: int) -> str:
+def _hint(text: str, line: int) -> str:
     for nearby in text.split("\n", line)[max(line - 2, 0) : line]:
         indentation = nearby[: len(nearby) - len(nearby.lstrip())]
+        if nearby.startswith("```"):
+            return " (remove the Markdown fence)"
         if "\t" in indentation:
             return " (YAML is indented with spaces, not tabs)"
         if "\xa0" in nearby:

@@ -98,18 +98,22 @@ def compare(
     return Comparison(owned, foreign, changes)
 
 
-def total_requests(clusters: Iterable[Mapping[str, str]]) -> dict[str, Fraction]:
-    """Sums the request annotations of clusters, counting each container once."""
-    values = Counter(
-        value
-        for annotations in clusters
+def requests_of(annotations: Mapping[str, str]) -> dict[tuple[str, str], str]:
+    """Amounts by container and resource."""
+    return {
+        (key, resource.strip()): amount.strip()
         for key, value in annotations.items()
         if key.startswith(names.REQUEST_PREFIX)
+        for resource, _, amount in (part.partition("=") for part in value.split(","))
+    }
+
+
+def total_requests(clusters: Iterable[Mapping[tuple[str, str], str]]) -> dict[str, Fraction]:
+    amounts = Counter(
+        (resource, amount) for requests in clusters for (_, resource), amount in requests.items()
     )
     totals = {"memory": Fraction(0), "cpu": Fraction(0)}
-    for value, count in values.items():
-        for part in value.split(","):
-            resource, _, amount = part.strip().partition("=")
-            with suppress(ValueError, KeyError):  # people write these too
-                totals[resource] += Quantity.parse(amount).value * count
+    for (resource, amount), count in amounts.items():
+        with suppress(ValueError, KeyError):  # people write these too
+            totals[resource] += Quantity.parse(amount).value * count
     return totals

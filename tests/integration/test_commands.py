@@ -155,6 +155,9 @@ async def test_pin_and_unpin(world):
     for command in (["status"], ["explain", target]):
         assert reason in " ".join((await world.sizing(*command))[1].split())
 
+    _, out, _ = await world.sizing("pin", target, "large", "--reason", "for good", "--dry-run")
+    assert yaml.safe_load(out)["metadata"]["annotations"][names.OVERRIDE_UNTIL] is None
+
     await world.sizing("unpin", target)
     await world.sized("medium", "a")
     assert pins(world, "a") == {names.MIN_SIZE: "medium", names.PIN_REASON: reason}

@@ -121,6 +121,9 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
         ("kind: Secret", "holds no ClusterSizingConfiguration, only Secret"),
         ("NAME AGE\ncluster 3d", "not a Kubernetes object"),
         ("# caf\xe9".encode("latin-1"), "not UTF-8"),
+        ("a: 1\na: 2\nrule: |\n  {{ .x }}\n", ":2: error: duplicate key"),
+        ("```yaml\n" + SMALLEST, "Markdown fence"),
+        (SMALLEST.replace("  name: cluster", "  name: cluster\n  labels: {a: b c}"), "not a label"),
         ("a: \x07", "control character"),
         (BOMB, "aliases expand past the limit of 1,000,000"),
         ("a: &a [*a]", "no complete anchor"),
@@ -256,6 +259,21 @@ def test_brackets_and_escape_codes_print_as_text_within_80_columns(sizing, edite
     _, out, _ = sizing(*command, "--from", edited_dump(lambda c, _: annotate(c, **pin)), *AT)
     assert r"[red]\x1b[2J\nx" in out
     assert max(map(len, out.splitlines())) <= 80
+
+
+def test_plan_claims_no_saving_from_a_request_that_is_only_removed(sizing, saved):
+    plan = json.loads(sizing("plan", "-f", saved(SMALLEST), "--from", DUMP, *AT, "-o", "json")[1])
+    assert plan["resizes"] and plan["requests"]["after"] == plan["requests"]["before"]
+
+
+def test_plan_looks_past_a_hold_that_the_file_lacks_and_says_so(sizing, edited_dump):
+    held = edited_dump(lambda _, config: annotate(config, **{names.HOLD: "true"}))
+    plan = json.loads(sizing("plan", "-f", CONFIG, "--from", held, *AT, "-o", "json")[1])
+    assert plan["rollouts"] and "The fleet is held" in plan["warnings"][0]
+
+
+def test_plan_says_when_it_found_no_clusters(sizing):
+    assert "found in typo" in sizing("plan", "-f", CONFIG, "--from", DUMP, "-n", "typo")[2]
 
 
 def test_plan_totals_and_refuses_an_invalid_config(sizing, saved):

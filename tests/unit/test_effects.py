@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from sizing.policy.effects import Record, annotations_for, total_requests
+from sizing.policy.effects import Record, annotations_for, requests_of, total_requests
 from sizing.policy.settings import Settings
 from sizing.policy.writes import SetConditions, after
 from sizing.sandbox.samples import API_SERVER_REQUEST as MEMORY
@@ -166,7 +166,7 @@ def test_clusters_that_were_already_unhealthy_do_not_halt():
 
 def test_totals_skip_what_cannot_be_read():
     clusters = [{MEMORY: "memory=1Gi,cpu=500m"}] * 2 + [{MEMORY: "lots,cpu=1"}, {LIMIT: "1GiB"}]
-    assert total_requests(clusters) == {"memory": 2**31, "cpu": 2}
+    assert total_requests(map(requests_of, clusters)) == {"memory": 2**31, "cpu": 2}
 
 
 def test_trouble_that_begins_days_after_a_change_does_not_halt():
