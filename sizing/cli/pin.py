@@ -85,8 +85,8 @@ def pin(
 ) -> None:
     """Fix a cluster's size, or set its minimum.
 
-    A pin skips the delay, but waits for a slot unless you add --now. A hold stops a minimum, and not
-    an override.
+    A pin skips the delay, but waits for a slot unless you add --now. A hold stops a minimum,
+    and not an override.
 
     \b
     Examples:
@@ -128,9 +128,7 @@ async def _pin(
                 n for n, value in annotations.items() if not value and n in cluster.annotations
             ]
             if stale:
-                warn(
-                    f"an earlier pin left {', '.join(stale)}, which must go: null does that in a patch"
-                )
+                warn(f"an earlier pin left {', '.join(stale)}, which must be removed")
             changes = {n: value for n, value in annotations.items() if value or n in stale}
             print_data({"metadata": {"annotations": changes}}, "yaml")
             return

@@ -44,6 +44,9 @@ _STUCK_SECONDS = 60
 # A watch that has just come back needs a moment to deliver what it missed.
 _CATCH_UP_SECONDS = 1
 
+_OPERATOR_UNREADABLE = (
+    "can't read HyperShift's operator, so assuming its sizer is off, or as last seen"
+)
 _MODE_MESSAGES = {
     Mode.ACTIVE: "sizing the fleet",
     Mode.STANDBY: "standing by for the Lease",
@@ -116,7 +119,7 @@ class Controller:
                 self._waking(lambda _, tagging: fleet.set_tagging(bool(tagging))),
                 health,
                 only=Key(options.hypershift_namespace, names.OPERATOR_NAME),
-                if_unreadable="can't read HyperShift's operator, so assuming its sizer is off, or as last seen",
+                if_unreadable=_OPERATOR_UNREADABLE,
             ),
         ]
 

@@ -7,12 +7,13 @@ from dataclasses import replace
 from sizing.policy import brakes, delay
 from sizing.policy.config import Config, Direction
 from sizing.policy.count import Count, count_nodes
-from sizing.policy.decision import Decision, EffectsState, Need, Rank, Situation, State
-from sizing.policy.effects import Record, compare
-from sizing.policy.ledger import Claim, Disruption, Slot, usable_until
+from sizing.policy.decision import Decision, Situation, State
+from sizing.policy.ledger import Slot, usable_until
 from sizing.policy.problems import Problem
+from sizing.policy.rollout import effect_problems, with_effects
 from sizing.policy.settings import CountSource
 from sizing.policy.target import Rule, Target, choose_target
+from sizing.policy.transition import with_transition
 from sizing.policy.views import Cluster, ControlPlane, Pool
 from sizing_api import names
 
@@ -51,15 +52,15 @@ def decide(
         sizing = replace(sizing, state=State.NEW, keeps=target.size)
     elif target.size and target.size != size:
         clock = delay.run_clock(prior, size, target.size, config, now)
-        sizing = _transition(sizing, clock, target, held, situation, config, last_slot, now)
-    decision = _with_effects(sizing, held, situation, config, last_slot, previous, now)
+        sizing = with_transition(sizing, clock, target, held, situation, config, last_slot, now)
+    decision = with_effects(sizing, held, situation, config, last_slot, previous, now)
 
     problems = (
         pause_problem,
         brakes.hold_problem(hold),
         *target.problems,
         _stale_report(count, target, situation, config),
-        *_effect_problems(decision, config),
+        *effect_problems(decision, config),
     )
     if skipped:
         # A clock that nobody could see must not run, but one that is void stays void.
@@ -147,132 +148,6 @@ def _prior_clock(
     return stored
 
 
-def _transition(
-    decision: Decision,
-    clock: delay.Clock,
-    target: Target,
-    held: bool,
-    situation: Situation,
-    config: Config,
-    last_slot: Slot | None,
-    now: float,
-) -> Decision:
-    cluster, size, step = decision.cluster, decision.size, clock.target
-    direction = config.direction(size, step)
-    overridden = target.rule is Rule.OVERRIDE
-    pin_now = cluster.annotations.get(names.PIN_NOW) == "true"
-    below_minimum = target.minimum is not None and (
-        config.is_smaller(size, than=target.minimum)
-        if size and size in config.sizes
-        else step == target.minimum
-    )
-
-    due = clock.since
-    if size and not overridden and not (below_minimum and step == target.minimum):
-        due += config.delays[direction].whole_seconds
-    decision = replace(decision, clock=clock, due=due)
-    if held and size and not overridden:
-        return replace(decision, state=State.HELD)
-    ready_at = due
-    if target.minimum and below_minimum and (now < due or pin_now):
-        step, ready_at = target.minimum, clock.since
-    # Without a delay there is nothing to wait for, even on a clock from a faster machine.
-    if ready_at == clock.since:
-        ready_at = min(ready_at, int(now))
-    if now < ready_at:
-        return replace(decision, state=State.DELAYED)
-
-    emergency = pin_now and (overridden or (below_minimum and step == target.minimum))
-    effects = config.sizes[step].effects_digest if situation.settings.effects else ""
-    claim = Claim(cluster.uid, str(cluster.key), Disruption.RESIZE, size, step, effects, emergency)
-    rank = Rank.GROWTH if direction is Direction.INCREASE else Rank.SHRINK
-    need = Need(claim, Rank.OVERRIDE if overridden else rank, clock.since, ready_at)
-    computed = cluster.true_condition(names.COMPUTED)
-    if (
-        last_slot
-        and (last_slot.kind, last_slot.from_, last_slot.to) == (Disruption.RESIZE, size, step)
-        and last_slot.effects == effects
-        and (computed is None or computed.time <= last_slot.at)
-    ):
-        need = replace(need, rank=Rank.HAS_SLOT, earlier=last_slot)
-    if emergency:
-        need = replace(need, rank=Rank.EMERGENCY)
-    return replace(decision, state=State.QUEUED, need=need)
-
-
-def _with_effects(
-    decision: Decision,
-    held: bool,
-    situation: Situation,
-    config: Config,
-    last_slot: Slot | None,
-    previous: Decision | None,
-    now: float,
-) -> Decision:
-    if not situation.settings.effects:
-        return decision
-    cluster = decision.cluster
-    record = Record.of(cluster.annotations)
-    size = config.sizes.get(decision.keeps or "")
-    comparison = compare(cluster.annotations, record, size.effects if size else {})
-    up = cluster.has_been_up or record.up
-    # A size that the config no longer has says nothing of effects. A hold lets a cluster that has
-    # never been up finish only what it had begun.
-    begun = (cluster.label is None and not record.values) or (
-        last_slot and last_slot.to == decision.keeps
-    )
-    if size is None or (held and not up and not begun):
-        comparison = replace(comparison, changes={})
-    effects = EffectsState(
-        record, comparison, up, brakes.casualty_time(cluster, record, situation.settings)
-    )
-    if size is None or not up or not comparison.changes:
-        return replace(decision, effects=effects)
-
-    earlier = None
-    if last_slot and (last_slot.to, last_slot.effects) == (size.name, size.effects_digest):
-        # If the record shows these effects, the slot was used and this is a new disruption.
-        earlier = last_slot if record.digest != size.effects_digest else None
-    finishing_resize = earlier is not None and earlier.kind is Disruption.RESIZE
-    hurt = effects.casualty_at is not None
-    if held and not finishing_resize:
-        waits = State.HELD
-    elif situation.halted and not finishing_resize and not hurt:
-        waits = State.ROLLOUT_HALTED
-    else:
-        waits = State.ROLLOUT_QUEUED
-
-    since = _rollout_since(cluster, previous, now)
-    need = decision.need
-    not_before = brakes.repeat_time(record, size.effects_digest)
-    if need is None and waits is State.ROLLOUT_QUEUED and now >= not_before:
-        emergency = earlier is not None and earlier.emergency
-        claim = Claim(
-            cluster.uid,
-            str(cluster.key),
-            Disruption.ROLLOUT,
-            size.name,
-            size.name,
-            size.effects_digest,
-            emergency,
-        )
-        rank = Rank.HAS_SLOT if earlier else Rank.REPAIR if hurt else Rank.ROLLOUT
-        need = Need(claim, Rank.EMERGENCY if emergency else rank, since, 0, earlier)
-    return replace(
-        decision,
-        state=waits if decision.state is State.SETTLED else decision.state,
-        need=need,
-        effects=replace(effects, waits=waits, since=since, not_before=not_before),
-    )
-
-
-def _rollout_since(cluster: Cluster, previous: Decision | None, now: float) -> int:
-    stored = cluster.conditions.get(names.EFFECTS_APPLIED)
-    if stored and not stored.status:
-        return stored.time
-    return (previous and previous.effects and previous.effects.since) or int(now)
-
-
 def _stale_report(
     count: Count, target: Target, situation: Situation, config: Config
 ) -> Problem | None:
@@ -287,20 +162,3 @@ def _stale_report(
         "its pools call for less. HyperShift doesn't update that report while its size tagging "
         "is off. If it is stale, run the controller with --node-count-source=node-pools.",
     )
-
-
-def _effect_problems(decision: Decision, config: Config) -> Iterator[Problem]:
-    if decision.effects and decision.effects.not_before:
-        yield Problem(
-            "EffectRemoved",
-            "Something keeps removing this cluster's effects, so they are put back more and more "
-            "slowly. Set your own value on the annotation instead, or stop what removes it.",
-        )
-    if decision.effects and decision.keeps:
-        for key, value in decision.effects.comparison.foreign.items():
-            wanted = config.sizes[decision.keeps].effects[key]
-            yield Problem(
-                "EffectOverridden",
-                f"Someone else set {key} to `{value[:100]}`, which wins over {decision.keeps}'s "
-                f"`{wanted}`. Remove the annotation to use the size's value.",
-            )

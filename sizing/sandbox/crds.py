@@ -75,9 +75,13 @@ def config_crd() -> Schema:
 
 
 def stand_in_crds() -> list[Schema]:
-    schema = _root(_OPEN, _OPEN | {"properties": {"conditions": _CONDITIONS}})
-    short_names = {kinds.HOSTED_CLUSTER: "hc", kinds.CONTROL_PLANE: "hcp", kinds.NODE_POOL: "np"}
-    return [_crd(kind, short, "Namespaced", schema) for kind, short in short_names.items()]
+    with_conditions = _root(_OPEN, _OPEN | {"properties": {"conditions": _CONDITIONS}})
+    return [
+        _crd(kinds.HOSTED_CLUSTER, "hc", "Namespaced", with_conditions),
+        _crd(kinds.CONTROL_PLANE, "hcp", "Namespaced", with_conditions),
+        # HyperShift gives a NodePool's conditions no list type and no reason pattern.
+        _crd(kinds.NODE_POOL, "np", "Namespaced", _root(_OPEN, _OPEN)),
+    ]
 
 
 def sandbox_crds(folder: Path | None = None) -> list[Schema]:

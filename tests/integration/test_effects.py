@@ -6,6 +6,7 @@ import pytest
 
 from sizing.sandbox.samples import API_SERVER_REQUEST, api_server_memory, config_spec, size_of
 from sizing_api import kinds, names
+from sizing_api.times import format_time
 from tests.integration.checker import effects_of
 from tests.integration.world import eventually
 
@@ -104,7 +105,8 @@ async def test_handing_back_to_hypershift_needs_no_force_and_keeps_the_effects(w
     await world.scale("a", 50)
     await world.sized("medium", "a")
     controller.kill()
-    await world.size_as_hypershift("a", "large")
+    await world.scale("a", 500)
+    await world.size_as_hypershift("a", "large", at=format_time(time.time()))
     await world.sized("large", "a")
     assert world.effects("a") == MEDIUM
 

@@ -105,7 +105,10 @@ async def test_the_shipped_crd_matches_the_models_and_the_installed_one(world):
         ours, theirs = (each["spec"]["versions"][0] for each in (crd, installed))
         assert "status" in ours["subresources"] and "status" in theirs["subresources"]
         ours, theirs = (constraints(v["schema"]["openAPIV3Schema"]) for v in (ours, theirs))
-        if crd["spec"]["names"]["kind"] != kinds.CONFIG.kind:
+        kind = crd["spec"]["names"]["kind"]
+        if kind == kinds.NODE_POOL.kind:
+            continue  # nothing of ours reads or writes its conditions
+        if kind != kinds.CONFIG.kind:
             ours, theirs = (
                 s["properties"]["status"]["properties"]["conditions"] for s in (ours, theirs)
             )
