@@ -52,8 +52,8 @@ def main(
     storm_seconds: float,
     json_file: TextIO | None,
 ) -> None:
-    """Measure FLEETS, each CLUSTERS or CLUSTERSxPOOLS. Default: 100 1000 5000 440x12."""
-    fleets = fleets or ("100", "1000", "5000", "440x12")
+    """Measure FLEETS, each CLUSTERS or CLUSTERSxPOOLS. Default: 100 500 1000 5000 440x12."""
+    fleets = fleets or ("100", "500", "1000", "5000", "440x12")
     shapes = [_shape(fleet) for fleet in fleets]
     for package in (sizing, sizing_api):  # as in the image
         compileall.compile_dir(package.__path__[0], quiet=1)

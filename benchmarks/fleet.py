@@ -5,6 +5,7 @@ import json
 from collections.abc import Awaitable, Callable, Iterable
 from typing import TypeVar
 
+from sizing.policy.conditions import TRANSITIONED
 from sizing.sandbox.samples import Json, Samples, condition
 from sizing_api import kinds, names
 from sizing_api.names import Key, control_plane_key
@@ -13,7 +14,6 @@ T = TypeVar("T")
 
 AT_A_TIME = 8
 NODES = 12
-_TRANSITIONED = "The HostedCluster has transitioned to a new t-shirt size."
 
 
 async def for_each(items: Iterable[T], act: Callable[[T], Awaitable[object]]) -> None:
@@ -45,6 +45,9 @@ def other_conditions(note: str = "") -> Json:
 async def add_cluster(samples: Samples, name: str, pools: int) -> None:
     for number in range(pools):
         await samples.add_pool(f"{name}-{number}", name, replicas=NODES // pools)
+        status = {"replicas": NODES // pools, "conditions": other_conditions()["conditions"][:15]}
+        key = samples.key(f"{name}-{number}")
+        await samples.client.merge(kinds.NODE_POOL, key, {"status": status}, "status")
     await samples.add_cluster(name, None)
     await samples.set_status(name, other_conditions())
     await samples.add_control_plane(name, NODES)
@@ -71,7 +74,7 @@ class BareClient:
         metadata = self._samples.key(name)._asdict()
         types = (names.COMPUTED, names.REQUIRED, names.PENDING)
         conditions = [
-            condition(f"Bare{t}", True, size, message=_TRANSITIONED) for t in types if size
+            condition(f"Bare{t}", True, size, message=TRANSITIONED) for t in types if size
         ]
         status = {"status": {"conditions": conditions}} if size else {}
         await client.apply(kinds.HOSTED_CLUSTER, {"metadata": metadata, **status}, "status", query)

@@ -10,6 +10,7 @@ import sys
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 
 import aiohttp
@@ -70,10 +71,13 @@ class Run:
         await for_each(self._names, lambda name: add_cluster(self._samples, name, self._pools))
 
     async def _floor(self) -> None:
-        started = time.perf_counter()
-        await for_each(self._names, lambda name: self._bare.size(name, "medium"))
-        self.results["floorSeconds"] = time.perf_counter() - started
-        await for_each(self._names, lambda name: self._bare.size(name, None))
+        """The faster of two passes, since the first meets a cold server. The second undoes it."""
+        passes = []
+        for size in ("medium", None):
+            started = time.perf_counter()
+            await for_each(self._names, partial(self._bare.size, size=size))
+            passes.append(time.perf_counter() - started)
+        self.results["floorSeconds"] = min(passes)
 
     async def _first_sizes(self) -> None:
         async with self._watch(f"{names.SIZE_LABEL}=medium") as arrivals:
@@ -91,10 +95,11 @@ class Run:
         before = await self._counters()
         cpu = self._cpu_seconds()
         await asyncio.sleep(_IDLE_SECONDS)
+        after = await self._counters()  # and so one scrape is in the figure
         self.results["idleCpuPercent"] = 100 * (self._cpu_seconds() - cpu) / _IDLE_SECONDS
-        after = await self._counters()
-        # Only the Lease and the ledger are written with PUT, and the ledger counts its writes.
-        self.results["idleWrites"] = sum(after[k] - before[k] for k in ("PATCH", "POST", "ledger"))
+        # Of the two that are written with PUT, the Lease doesn't count.
+        writes = sum(after[method] - before[method] for method in ("PATCH", "POST"))
+        self.results["idleWrites"] = writes + (after["ledgerVersion"] != before["ledgerVersion"])
 
     async def _unrelated_updates(self) -> None:
         before = await self._counters()
@@ -109,26 +114,37 @@ class Run:
 
     async def _latency(self) -> None:
         """The two take turns, on the same clusters, and are timed by the same kind of watch."""
-        ours, bare = [], []
-        share = NODES // self._pools
+        ours: list[float] = []
+        bare: list[float] = []
+        turns = [(self._time_bare_resize, bare), (self._time_resize, ours)]
         for name in self._names[:_LATENCY_SAMPLES]:
-            async with self._watch(f"{self._bare.LABEL}=large", name) as arrivals:
-                started = time.perf_counter()
-                await self._samples.scale(f"{name}-0", share + 1)
-                await asyncio.gather(self._bare.resize(name, "large"), arrivals(1))
-                bare.append(time.perf_counter() - started)
-            await self._bare.size(name, None)
-            async with self._watch(f"{names.SIZE_LABEL}=large", name) as arrivals:
-                started = time.perf_counter()
-                await self._samples.scale(f"{name}-0", 500)
-                await arrivals(1)
-                ours.append(time.perf_counter() - started)
-            async with self._watch(f"{names.SIZE_LABEL}=medium", name) as arrivals:
-                await self._samples.scale(f"{name}-0", share)
-                await arrivals(1)
+            turns.reverse()
+            for time_one, times in turns:
+                await asyncio.sleep(0.1)  # past the Events of the turn before
+                times.append(await time_one(name))
         self.results["resizeMs"] = 1000 * statistics.median(ours)
         self.results["bareResizeMs"] = 1000 * statistics.median(bare)
         self.results["resizeOverBare"] = self.results["resizeMs"] / self.results["bareResizeMs"]
+
+    async def _time_bare_resize(self, name: str) -> float:
+        async with self._watch(f"{self._bare.LABEL}=large", name) as arrivals:
+            await self._samples.scale(f"{name}-0", NODES // self._pools + 1)
+            started = time.perf_counter()
+            await asyncio.gather(self._bare.resize(name, "large"), arrivals(1))
+            seconds = time.perf_counter() - started
+        await self._bare.size(name, None)
+        await self._samples.scale(f"{name}-0", NODES // self._pools)
+        return seconds
+
+    async def _time_resize(self, name: str) -> float:
+        seconds = []
+        for nodes, size in ((500, "large"), (NODES // self._pools, "medium")):
+            async with self._watch(f"{names.SIZE_LABEL}={size}", name) as arrivals:
+                await self._samples.scale(f"{name}-0", nodes)
+                started = time.perf_counter()
+                await arrivals(1)
+                seconds.append(time.perf_counter() - started)
+        return seconds[0]
 
     async def _commands(self) -> None:
         file = self._server.folder / "storm.json"
@@ -170,12 +186,14 @@ class Run:
         self.results["stormSeconds"] = time.perf_counter() - started
         self.results["stormCpuSeconds"] = self._cpu_seconds() - cpu
         # Count halfway between two openings of the window, when no resize is under way.
-        ledger = await self._ledger()
+        ledger = json.loads((await self._stored_ledger())["data"]["ledger"])
         await asyncio.sleep((ledger["slots"][-1]["at"] + 3 - time.time()) % 5)
         after = await self._counters()
         # Less the config's condition, and the newcomer's status and label.
         self.results["stormWrites"] = writes = after["PATCH"] - before["PATCH"] - 3
         self.results["stormResizes"] = resizes = after["resizes"] - before["resizes"]
+        if resizes < self.results["stormSeconds"] / 2:
+            raise UserError(f"only {resizes:.0f} resizes in a storm that allows one a second")
         self.results["stormWritesEachWaiting"] = (writes - 2 * resizes) / (len(self._names) - 5)
         status = Path(f"/proc/{self._controller.process.pid}/status").read_text()
         self.results["peakMemoryMB"] = int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
@@ -211,10 +229,9 @@ class Run:
         user, system = stat.rpartition(")")[2].split()[11:13]
         return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
-    async def _ledger(self) -> Json:
-        stored = await self._samples.read(kinds.CONFIG_MAP, Key("sizing-system", names.LEDGER_NAME))
-        ledger: Json = json.loads(stored["data"]["ledger"])
-        return ledger
+    async def _stored_ledger(self) -> Json:
+        key = Key(names.CONTROLLER_NAMESPACE, names.LEDGER_NAME)
+        return await self._samples.read(kinds.CONFIG_MAP, key)
 
     async def _counters(self) -> dict[str, float]:
         async with aiohttp.ClientSession() as session:
@@ -223,16 +240,19 @@ class Run:
         samples = [s for family in text_string_to_metric_families(counters) for s in family.samples]
 
         def total(name: str, **labels: str) -> float:
-            return sum(
+            values = [
                 s.value for s in samples if s.name == name and labels.items() <= s.labels.items()
-            )
+            ]
+            if not values:
+                raise UserError(f"the controller serves no {name} with {labels}")
+            return sum(values)
 
         return {
             "PATCH": total("rest_client_requests_total", method="PATCH"),
             "POST": total("rest_client_requests_total", method="POST"),
             "reconciles": total("controller_runtime_reconcile_total"),
             "resizes": total("sizing_resizes_total"),
-            "ledger": (await self._ledger())["serial"],
+            "ledgerVersion": int((await self._stored_ledger())["metadata"]["resourceVersion"]),
         }
 
     @asynccontextmanager
