@@ -6,6 +6,7 @@ from typing import NamedTuple
 HYPERSHIFT = "hypershift.openshift.io/"
 OURS = "tshirt-sizing.dev/"
 
+CONTROLLER_NAMESPACE = "sizing-system"
 CONFIG_NAME = "cluster"
 LEDGER_NAME = "sizing-ledger"
 LEASE_NAME = "sizing-leader"

@@ -9,7 +9,7 @@ import click
 
 from sizing.policy.settings import CountSource
 from sizing_api.duration import Duration
-from sizing_api.names import Key
+from sizing_api.names import CONTROLLER_NAMESPACE, Key
 from sizing_api.selector import Selector
 from sizing_api.times import parse_time
 
@@ -105,7 +105,7 @@ def live_fleet_flags(command: F) -> F:
         flag(
             "--controller-namespace",
             type=NAMESPACE,
-            default="sizing-system",
+            default=CONTROLLER_NAMESPACE,
             help="Where the ledger and the Lease are.",
         ),
         hypershift_namespace_flag,

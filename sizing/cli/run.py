@@ -12,6 +12,7 @@ from sizing.cli import flags
 from sizing.cli.flags import flag
 from sizing.controller.options import Address, Options
 from sizing.policy.settings import CountSource, Settings
+from sizing_api.names import CONTROLLER_NAMESPACE
 
 
 def _address(text: str) -> Address | None:
@@ -29,7 +30,10 @@ _ADDRESS = flags.Parsed("address", _address)
 @click.command()
 @flags.connection_flags
 @flag(
-    "--namespace", type=flags.NAMESPACE, default="sizing-system", help="For the ledger and Lease."
+    "--namespace",
+    type=flags.NAMESPACE,
+    default=CONTROLLER_NAMESPACE,
+    help="For the ledger and Lease.",
 )
 @flag("--selector", type=flags.SELECTOR, default="", help="Size only clusters with these labels.")
 @flag("--dry-run", is_flag=True, help="Decide, log and serve metrics, but only read.")

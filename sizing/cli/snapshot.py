@@ -79,7 +79,7 @@ class Snapshot:
     def finish(self, now: float) -> None:
         self.now, fleet, ledger = now, self.fleet, self.ledger or Ledger.empty()
         if self.ledger is None or fleet.situation.tagging:
-            resizes = fleet.resizes_in_conditions(only_seen=False)
+            resizes = fleet.resizes_in_conditions(None)
             ledger = ledger.cover(resizes, fleet.situation.config, now)
         fleet.set_ledger(ledger)
 

@@ -229,7 +229,7 @@ class Controller:
         self._fleet.set_pool(key, pool)
 
     def _note_watch_health(self) -> None:
-        if any(informer.error and not informer.current for informer in self._informers):
+        if any(informer.error and not informer.given_up for informer in self._informers):
             self._trust_watches_at = None
         elif self._trust_watches_at is None:
             self._trust_watches_at = time.monotonic() + _CATCH_UP_SECONDS

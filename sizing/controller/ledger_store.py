@@ -62,7 +62,7 @@ class LedgerStore:
         ledger = self._stored or Ledger.empty()
         if self._lost:
             ledger = ledger.merge(self._lost, config, now)
-        resizes = self._fleet.resizes_in_conditions(only_seen=self._has_memory)
+        resizes = self._fleet.resizes_in_conditions(ledger if self._has_memory else None)
         return ledger.cover(resizes, config, now)
 
     async def repair(self) -> None:
@@ -111,7 +111,7 @@ class LedgerStore:
             if data is not None:
                 self._stored = Ledger.decode(data.get(LEDGER_KEY, ""))
         except NewerLedgerError as error:
-            self._too_new = error
+            self._too_new, self.established = error, False
         except ValueError as error:
             log.warning("the ledger is damaged", error=str(error)[:300])
         if before and not (self._stored and self._stored.descends_from(before)):

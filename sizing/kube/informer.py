@@ -34,6 +34,7 @@ class Entry(NamedTuple, Generic[V]):
     uid: str
     version: str
     view: V
+    readable: bool
     digest: bytes | None = None  # of the fields behind the view, once a watch has brought them
 
 
@@ -71,11 +72,6 @@ class Informer(Generic[O, V]):
         self._version: str | None = None  # None: list first
         self._failures = 0
         self._reported_status: int | None = None
-
-    @property
-    def current(self) -> bool:
-        """Whether the cache can be trusted, as far as we can tell."""
-        return self.given_up or (self.synced and self.error is None)
 
     @property
     def given_up(self) -> bool:
@@ -180,7 +176,11 @@ class Informer(Generic[O, V]):
         if cached.version != skimmed.version and cached.digest != skimmed.digest:
             self._decode(line)
         entry = self.entries[skimmed.key]
-        self.entries[skimmed.key] = Entry(entry.uid, skimmed.version, entry.view, skimmed.digest)
+        # What makes an object unreadable may lie outside the fields that are skimmed.
+        if entry.readable:
+            self.entries[skimmed.key] = entry._replace(
+                version=skimmed.version, digest=skimmed.digest
+            )
 
     def _decode(self, line: bytes) -> None:
         found: O | Unreadable
@@ -207,7 +207,8 @@ class Informer(Generic[O, V]):
             self._put(metadata.key, self._entry(found))
 
     def _entry(self, found: O | Unreadable) -> Entry[V]:
-        return Entry(found.metadata.uid, found.metadata.resource_version, self._view(found))
+        metadata, readable = found.metadata, not isinstance(found, Unreadable)
+        return Entry(metadata.uid, metadata.resource_version, self._view(found), readable)
 
     def _put(self, key: Key, entry: Entry[V]) -> None:
         cached = self.entries.get(key)

@@ -25,18 +25,21 @@ def _empty_packages() -> Iterator[None]:
     if _ROOT in sys.modules:
         yield
         return
-    for name in (_ROOT, f"{_ROOT}.client", f"{_ROOT}.client.models"):
-        spec = importlib.util.find_spec(name)
-        assert spec
-        sys.modules[name] = importlib.util.module_from_spec(spec)
-    # Its config package takes these two from the client package.
-    for module, name in (("api_client", "ApiClient"), ("configuration", "Configuration")):
-        found = getattr(importlib.import_module(f"{_ROOT}.client.{module}"), name)
-        setattr(sys.modules[f"{_ROOT}.client"], name, found)
-    yield
-    # Whoever imports the library next gets all of it.
-    for name in [name for name in sys.modules if name.partition(".")[0] == _ROOT]:
-        del sys.modules[name]
+    try:
+        for name in (_ROOT, f"{_ROOT}.client", f"{_ROOT}.client.models"):
+            spec = importlib.util.find_spec(name)
+            if spec is None:
+                raise ModuleNotFoundError(f"No module named {name!r}")
+            sys.modules[name] = importlib.util.module_from_spec(spec)
+        # Its config package takes these two from the client package.
+        for module, name in (("api_client", "ApiClient"), ("configuration", "Configuration")):
+            found = getattr(importlib.import_module(f"{_ROOT}.client.{module}"), name)
+            setattr(sys.modules[f"{_ROOT}.client"], name, found)
+        yield
+    finally:
+        # Whoever imports the library next gets all of it.
+        for name in [name for name in sys.modules if name.partition(".")[0] == _ROOT]:
+            del sys.modules[name]
 
 
 with _empty_packages():

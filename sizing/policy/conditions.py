@@ -9,7 +9,7 @@ from sizing_api.times import format_time
 
 Conditions = dict[str, Condition]
 
-_TRANSITIONED = "The HostedCluster has transitioned to a new t-shirt size."
+TRANSITIONED = "The HostedCluster has transitioned to a new t-shirt size."
 _WILL_TRANSITION = "The HostedCluster will transition to a new t-shirt size."
 _AT_REST = {names.REQUIRED: "AsExpected", names.PENDING: "ClusterSizeTransitioned"}
 _ON_HOLD = f"{names.HOLD} is set on the HostedCluster or on the ClusterSizingConfiguration."
@@ -46,7 +46,7 @@ def wanted_conditions(
     computed = decision.cluster.true_condition(names.COMPUTED)
     changes_size = arrives is not None and (computed is None or computed.reason != arrives)
     if arrives and changes_size:
-        conditions[names.COMPUTED] = Condition(True, arrives, _TRANSITIONED, time)
+        conditions[names.COMPUTED] = Condition(True, arrives, TRANSITIONED, time)
 
     clock = decision.clock
     waiting = _why_it_waits(decision, config, blocked_by, now)
@@ -60,7 +60,7 @@ def wanted_conditions(
         for type_, reason in _AT_REST.items():
             old = conditions.get(type_)
             if old.status if old else changes_size:
-                conditions[type_] = Condition(False, reason, _TRANSITIONED, time)
+                conditions[type_] = Condition(False, reason, TRANSITIONED, time)
 
     # Under a slot the effects follow at once, and the next pass reports them.
     if slot is None:

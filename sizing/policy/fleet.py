@@ -221,13 +221,13 @@ class Fleet:
             (self.next_opening(now) or math.inf) if self.queue else math.inf,
         )
 
-    def resizes_in_conditions(self, *, only_seen: bool) -> list[Slot]:
-        """For a rebuild. Unless we saw it happen, a first size looks just like a resize."""
+    def resizes_in_conditions(self, known: Ledger | None) -> list[Slot]:
+        """For a rebuild. With no ledger to go by, a first size looks just like a resize."""
         shown = (slot for cluster in self.clusters.values() if (slot := _as_slot(cluster, None)))
-        if not only_seen:
+        if known is None:
             return list(shown)
         # A size that is not the one of its latest slot was set by another sizer while we were away.
-        last = self._last_slots
+        last = known.latest_by_uid()
         behind_our_back = [s for s in shown if s.uid in last and last[s.uid].to != s.to]
         return [*behind_our_back, *self._seen_resizes.values()]
 

@@ -83,8 +83,8 @@ class Ledger(Model):
     older: tuple[tuple[int, Annotated[int, Field(ge=1)]], ...] = ()
 
     @classmethod
-    def empty(cls, lineage: str = "") -> Self:
-        return cls(lineage=lineage, serial=0, slots=())
+    def empty(cls) -> Self:
+        return cls(lineage="", serial=0, slots=())
 
     @classmethod
     def decode(cls, text: str) -> Self:

@@ -13,6 +13,7 @@ from sizing.sandbox.server import connect, write_kubeconfig
 from sizing_api import kinds, names
 from sizing_api.kinds import Kind
 from sizing_api.names import Key
+from sizing_api.times import format_time
 from tests.integration.proxy import status_reply
 from tests.integration.world import LEDGER, eventually
 
@@ -436,6 +437,18 @@ async def test_a_ledger_lost_with_the_process_is_rebuilt_from_conditions(world):
     await grow(world, ["c01"])
     await world.start()
     await world.waits("c01", "ConcurrencyLimitReached")
+
+
+async def test_what_another_sizer_did_while_we_were_away_is_counted(world):
+    chosen, first = await running_fleet(world, 2, increase="0s", limit=2, window="1h")
+    await grow(world, chosen[:1])
+    await world.sized("medium", chosen[0])
+    first.kill()
+    await world.scale(chosen[0], 500)
+    await world.size_as_hypershift(chosen[0], "large", at=format_time(time.time()))
+    await grow(world, chosen[1:])
+    await world.start("--leader-elect")
+    await world.waits(chosen[1], "ConcurrencyLimitReached")
 
 
 async def test_a_ledger_from_a_later_release_is_left_alone(world):

@@ -73,11 +73,11 @@ def test_the_ledger_stays_small_and_never_undercounts():
 
 
 def test_a_merge_adds_what_is_missing_once():
-    base, _ = claim(Ledger.empty("x"), 100, count=300)
+    base, _ = claim(Ledger.empty(), 100, count=300)
     later, _ = claim(base, 200)
     assert len(base.merge(later, HOUR, 200).live_times(HOUR, 200)) >= 301
-    assert len(Ledger.empty("y").merge(later, HOUR, 200).live_times(HOUR, 200)) == 301
-    small, _ = claim(Ledger.empty("x"), 100)
+    assert len(Ledger.empty().merge(later, HOUR, 200).live_times(HOUR, 200)) == 301
+    small, _ = claim(Ledger.empty(), 100)
     assert small.merge(small, HOUR, 200) is small
 
 

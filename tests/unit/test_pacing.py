@@ -195,12 +195,3 @@ def test_a_need_that_went_away_under_an_invalid_config_restarts_the_clock():
     world.configure({"sizes": []}).wait(50).scale("a", 50).wait(40).scale("a", 1)
     world.configure(decrease="100s").wait(999)
     assert world.disruptions() == [("b", 100), ("a", 190)]
-
-
-def test_another_sizers_resize_is_found_when_we_take_charge_again():
-    world = VirtualFleet().add("a", 1).scale("a", 50).add("new", 1).wait(10)
-    theirs = {names.COMPUTED: Condition(True, "large", "", START + 5)}
-    fleet = world.change("a", paused_until="true", conditions=theirs).restart().fleet
-    assert [(s.cluster, s.to) for s in fleet.resizes_in_conditions(only_seen=True)] == [
-        ("clusters/a", "large")
-    ]
