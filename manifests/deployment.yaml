@@ -61,7 +61,7 @@ spec:
               memory: 256Mi
             requests:
               cpu: 20m
-              memory: 128Mi
+              memory: 100Mi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -12,7 +12,7 @@ replicaCount: 2
 resources:
   requests:
     cpu: 20m
-    memory: 128Mi
+    memory: 100Mi
   limits:
     memory: 256Mi
 podAnnotations: {}
