@@ -207,4 +207,4 @@ class Checker:
                 > spec.get("concurrency", {}).get("limit", 5)
                 for spec in each.configs
             ):
-                self._fail(each.name, f"went over the limit at {each.at}: {[d.at for d in seen]}")
+                self._fail(each.name, f"went over the limit at {each.at}: {[d.at for d in seen[-12:]]}")

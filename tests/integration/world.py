@@ -311,7 +311,10 @@ class World(Samples):
 
     def check(self):
         checker = Checker(self.history.changes, self.blind_seconds)
-        assert checker.violations == []
+        if checker.violations:
+            saved = self.folder / "history.jsonl"
+            saved.write_text("".join(json.dumps(vars(c)) + "\n" for c in self.history.changes))
+            pytest.fail("\n".join([*checker.violations, f"The history is in {saved}"]))
         for controller in self.controllers:
             assert "Traceback" not in controller.log.read_text()
         return checker
