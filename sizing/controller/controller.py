@@ -75,7 +75,15 @@ class Controller:
             lease = Key(options.namespace, names.LEASE_NAME)
             self.elector = Elector(lease_client, lease, identity, wake)
 
-        self._store = LedgerStore(client, fleet, options.namespace, wake, health, options.dry_run)
+        self._store = LedgerStore(
+            client,
+            fleet,
+            options.namespace,
+            wake,
+            health,
+            lambda: clusters.read_ahead(),
+            options.dry_run,
+        )
         self._config = ConfigKeeper(
             client, fleet, options.create_default_config, self._may_write, wake, health
         )

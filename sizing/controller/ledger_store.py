@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 
 import structlog
 
@@ -27,12 +27,14 @@ class LedgerStore:
         namespace: str,
         on_change: Callable[[], None],
         on_health: Callable[[], None],
+        read_conditions: Callable[[], Awaitable[None]],
         optional: bool,
     ) -> None:
         self._client = client
         self._fleet = fleet
         self._key = Key(namespace, names.LEDGER_NAME)
         self._on_change = on_change
+        self._read_conditions = read_conditions
         self._stored: Ledger | None = None
         # What we remember that the stored ledger may lack.
         self._lost: Ledger | None = None
@@ -66,6 +68,9 @@ class LedgerStore:
         return ledger.cover(resizes, config, now)
 
     async def repair(self) -> None:
+        if self._lost and not self._too_new:
+            # Our watches may not have brought another controller's last resizes yet.
+            await self._read_conditions()
         if self._too_new:
             raise RequestError(str(self._too_new))
         rebuilding, wanted = self._has_memory, self.best_guess()

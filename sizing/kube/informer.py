@@ -114,6 +114,14 @@ class Informer(Generic[O, V]):
         elif before and self.entries.get(key) is before:
             self._remove(key)
 
+    async def read_ahead(self) -> None:
+        """Bring the cached objects up to date, however far behind the watch is."""
+        pages = list_pages(self._client, self.kind, self._model, self._namespace, self._query)
+        async for objects, _ in pages:
+            for found in objects:
+                if found.metadata.key in self.entries:
+                    self._put(found.metadata.key, self._entry(found))
+
     async def _list(self, watchdog: Watchdog) -> None:
         listed: dict[Key, Entry[V]] = {}
         before = dict(self.entries)

@@ -189,9 +189,19 @@ class Checker:
         if uid not in self._up:
             return
         slots = [s for s in self._slots.values() if s["uid"] == uid and s["id"] not in self._paid]
-        slot = max(slots, key=lambda slot: slot["at"], default=None)
         lasts = max(_window(spec) or 10 for spec in configs)
-        if slot is None or change.seen_at >= slot["at"] + lasts + OBSERVER_LAG:
+        size = true_condition(new, names.COMPUTED)["reason"]
+        digest = json.loads(annotations_of(new).get(names.EFFECTS_RECORD, "{}")).get("digest")
+        # A second controller may hold a slot for this cluster too, which it will give back.
+        slots = [
+            slot
+            for slot in slots
+            if slot["to"] == size
+            and digest in (None, slot["effects"])
+            and change.seen_at < slot["at"] + lasts + OBSERVER_LAG
+        ]
+        slot = max(slots, key=lambda slot: (slot["kind"] == "resize", slot["at"]), default=None)
+        if slot is None:
             self._fail(name, "had its effects changed without a live slot")
             return
         self._paid.add(slot["id"])
@@ -207,4 +217,6 @@ class Checker:
                 > spec.get("concurrency", {}).get("limit", 5)
                 for spec in each.configs
             ):
-                self._fail(each.name, f"went over the limit at {each.at}: {[d.at for d in seen[-12:]]}")
+                self._fail(
+                    each.name, f"went over the limit at {each.at}: {[d.at for d in seen[-12:]]}"
+                )

@@ -425,6 +425,21 @@ async def test_a_damaged_ledger_is_rebuilt_from_memory(world, damage):
     assert await world.slots_spent() == 2
 
 
+async def test_a_rebuild_sees_resizes_that_a_lagging_watch_has_not_brought(world):
+    proxy = await world.proxy()
+    chosen, _ = await running_fleet(world, 2, via=proxy, increase="0s", limit=1, window="1h")
+    await eventually(lambda: len(proxy.watching()) == 6)
+    for plural in ("hostedclusters", "configmaps"):
+        proxy.silence_watches(plural)
+    other = await world.start()
+    await world.annotate(chosen[0], {names.OVERRIDE: "large"})
+    await world.sized("large", chosen[0])
+    other.kill()
+    await world.delete(kinds.CONFIG_MAP, LEDGER)
+    await grow(world, chosen[1:])
+    await world.waits(chosen[1], "ConcurrencyLimitReached")
+
+
 async def test_a_ledger_lost_with_the_process_is_rebuilt_from_conditions(world):
     await world.configure(limit=1, window="1h")
     for name in await world.fleet(2):

@@ -69,6 +69,7 @@ async def test_one_log_line_and_one_event_for_each_change(world):
     await world.scale("a", 50)
     await world.waits("a", "TransitionDelayNotElapsed")
     await world.scale("a", 51)
+    await controller.reaches("sizing_cluster_nodes", 51)
     await world.configure()
     await world.settles()
     assert [

@@ -48,11 +48,13 @@ async def test_faults_and_churn(world, pytestconfig):
         victim = await world.start(via=proxy, wait=False)
 
     async def damage_ledger():
-        # A process that starts with neither a ledger nor memory is the documented exception, so
-        # the damage must reach one that remembers before the next can start.
+        # Losing the ledger with the only process that knows a slot is the documented exception.
+        # So the victim's slots must expire first, and no other may start before the rebuild.
         proxy.heal()
         await victim.ready()
         victim.kill()
+        killed_at = time.time()
+        await eventually(lambda: time.time() > killed_at + 4)
         rebuilt = len(steady.logs("rebuilt the ledger"))
         with suppress(RequestError):
             if chance.random() < 0.5:
