@@ -18,7 +18,7 @@ lint: .venv/dev.stamp
 	$(BIN)/lint-imports
 
 soak: .venv/dev.stamp
-	$(BIN)/pytest -s --timeout 0 tests/integration/test_soak.py --soak-seconds 600 $(ARGS)
+	$(BIN)/pytest -q --timeout 0 tests/integration/test_soak.py --soak-seconds 600 $(ARGS)
 
 bench: .venv/demo.stamp
 	$(BIN)/python -m benchmarks $(ARGS)

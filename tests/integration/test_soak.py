@@ -18,7 +18,7 @@ pytestmark = pytest.mark.own_process
 CLUSTERS = 12
 
 
-async def test_faults_and_churn(world, pytestconfig):
+async def test_faults_and_churn(world, pytestconfig, capsys):
     chance = random.Random(pytestconfig.getoption("--soak-seed"))
     # Its own generator, so that the number of requests doesn't change the script.
     dice = random.Random(chance.random())
@@ -92,9 +92,10 @@ async def test_faults_and_churn(world, pytestconfig):
     await world.settles(seconds=180)
     checker = world.check()
     memory_at_end = await steady.metric("process_resident_memory_bytes")
-    print(
-        f"\n{len(checker.resizes)} resizes, {len(checker.rollouts)} rollouts, "
-        f"{len(world.controllers) - 2} kills; memory {memory_at_start / 1e6:.1f} MB at the start "
-        f"and {memory_at_end / 1e6:.1f} MB at the end"
-    )
+    with capsys.disabled():
+        print(
+            f"\n{len(checker.resizes)} resizes, {len(checker.rollouts)} rollouts, "
+            f"{len(world.controllers) - 2} kills; memory {memory_at_start / 1e6:.1f} MB at the start "
+            f"and {memory_at_end / 1e6:.1f} MB at the end"
+        )
     assert len(checker.resizes) >= 3
