@@ -95,7 +95,7 @@ async def test_faults_and_churn(world, pytestconfig, capsys):
     with capsys.disabled():
         print(
             f"\n{len(checker.resizes)} resizes, {len(checker.rollouts)} rollouts, "
-            f"{len(world.controllers) - 2} kills; memory {memory_at_start / 1e6:.1f} MB at the start "
-            f"and {memory_at_end / 1e6:.1f} MB at the end"
+            f"{len(world.controllers) - 2} kills; memory {memory_at_start / 1e6:.1f} MB at the "
+            f"start and {memory_at_end / 1e6:.1f} MB at the end"
         )
     assert len(checker.resizes) >= 3
