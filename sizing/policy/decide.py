@@ -29,8 +29,6 @@ def decide(
 ) -> Decision:
     """`previous` covers the time in which a changed clock has not been written yet."""
     config = situation.config
-    if previous and previous.cluster.uid != cluster.uid:
-        previous = None
     count = count_nodes(cluster, pools, control_plane, situation.settings.node_count_source)
     unreadable = tuple(_unreadable(cluster, pools, control_plane))
     paused_until, pause_problem = brakes.pause_end(cluster)

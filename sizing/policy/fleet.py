@@ -252,10 +252,13 @@ class Fleet:
         if cluster and cluster.unhealthy_since is not None:
             record = Record.of(cluster.annotations)
             time = brakes.casualty_time(cluster, record, self.situation.settings)
-        if time != self.casualty_times.pop(key, None) or time is not None:
-            if time is not None:
-                self.casualty_times[key] = time
-            self._halt_time = brakes.halt_time(self.casualty_times.values())
+        if time == self.casualty_times.get(key):
+            return
+        if time is None:
+            del self.casualty_times[key]
+        else:
+            self.casualty_times[key] = time
+        self._halt_time = brakes.halt_time(self.casualty_times.values())
 
     def _note_resize(self, old: Cluster, new: Cluster) -> None:
         was, computed = old.true_condition(names.COMPUTED), new.true_condition(names.COMPUTED)
