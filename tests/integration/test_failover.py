@@ -59,18 +59,20 @@ async def test_a_standby_waits_out_the_lease_after_kill_9(world):
 
 async def test_a_frozen_leader_that_wakes_after_losing_its_lease_writes_nothing(world):
     proxy = await world.proxy()
-    chosen, frozen = await running_fleet(world, 4, "--leader-elect", via=proxy)
+    chosen, frozen = await running_fleet(world, 4, "--leader-elect", via=proxy, increase="0s")
     await world.start("--leader-elect")
-    # It stops with slots in hand, just before it would use them.
+    # It stops just as it gets a slot. With one cluster and no delay, no notice is under way then.
     proxy.after = lambda c: c.what == "ledger" and frozen.process.send_signal(signal.SIGSTOP)
-    await grow(world, chosen)
-    await eventually(lambda: any(world.size(name) == "medium" for name in chosen))
+    await grow(world, chosen[:1])
+    await world.sized("medium", chosen[0])
+    await grow(world, chosen[1:])
     proxy.heal()
     proxy.calls.clear()
     frozen.process.send_signal(signal.SIGCONT)
     await each_grew_once(world, chosen)
     assert frozen.logs("no longer the leader")
-    assert proxy.writes() == []
+    # The signal can catch a renewal on its way out, which the server then refuses.
+    assert [call for call in proxy.writes() if (call.what, call.status) != ("lease", 409)] == []
 
 
 async def test_a_leader_that_cannot_renew_stops_writing_before_its_lease_runs_out(world):
