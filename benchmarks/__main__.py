@@ -32,6 +32,7 @@ _ROWS = {
     "Storm writes, resizes": "{stormWrites:,.0f}, {stormResizes:.0f}",
     "  for each waiting cluster": "{stormWritesEachWaiting:.2f}",
     "Unrelated update, CPU": "{unrelatedUpdateCpuMs:.2f} ms",
+    "  one on its own": "{loneUpdateCpuMs:.2f} ms",
     "  reconciles": "{unrelatedUpdateReconciles:.0f}",
     "Count to label, median": "{resizeMs:.0f} ms ({resizeOverBare:.2f}x)",
     "Peak memory": "{peakMemoryMB:.0f} MB",

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 import re
 import signal
 import statistics
@@ -26,7 +25,10 @@ from sizing_api.names import Key
 
 _IDLE_SECONDS = 30
 _UNRELATED_UPDATES = 500
+_LONE_UPDATES = 50
 _LATENCY_SAMPLES = 30
+# Long enough for the controller to end a burst of events, and to send its Events.
+_PAUSE_SECONDS = 0.3
 _PATIENCE_SECONDS = 1800
 _UID = re.compile(rb'"uid":"[^"]+"')
 
@@ -107,8 +109,16 @@ class Run:
         for number in range(_UNRELATED_UPDATES):
             name = self._names[number % len(self._names)]
             await self._samples.set_status(name, other_conditions(f" ({number})"))
+        await asyncio.sleep(_PAUSE_SECONDS)
         spent = self._cpu_seconds() - cpu
         self.results["unrelatedUpdateCpuMs"] = 1000 * spent / _UNRELATED_UPDATES
+        lone = []
+        for number in range(_LONE_UPDATES):
+            cpu = self._cpu_seconds()
+            await self._samples.set_status(self._names[0], other_conditions(f" (lone {number})"))
+            await asyncio.sleep(_PAUSE_SECONDS)
+            lone.append(self._cpu_seconds() - cpu)
+        self.results["loneUpdateCpuMs"] = 1000 * statistics.median(lone)
         after = await self._counters()
         self.results["unrelatedUpdateReconciles"] = after["reconciles"] - before["reconciles"]
 
@@ -120,7 +130,7 @@ class Run:
         for name in self._names[:_LATENCY_SAMPLES]:
             turns.reverse()
             for time_one, times in turns:
-                await asyncio.sleep(0.1)  # past the Events of the turn before
+                await asyncio.sleep(_PAUSE_SECONDS)
                 times.append(await time_one(name))
         self.results["resizeMs"] = 1000 * statistics.median(ours)
         self.results["bareResizeMs"] = 1000 * statistics.median(bare)
@@ -225,9 +235,8 @@ class Run:
         return replica
 
     def _cpu_seconds(self) -> float:
-        stat = Path(f"/proc/{self._controller.process.pid}/stat").read_text()
-        user, system = stat.rpartition(")")[2].split()[11:13]
-        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+        threads = Path(f"/proc/{self._controller.process.pid}/task").glob("*/schedstat")
+        return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
 
     async def _stored_ledger(self) -> Json:
         key = Key(names.CONTROLLER_NAMESPACE, names.LEDGER_NAME)

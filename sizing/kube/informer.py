@@ -3,11 +3,12 @@
 import asyncio
 import random
 import time
-from collections.abc import AsyncIterator, Callable
-from typing import Generic, NamedTuple, TypeVar
+from collections.abc import Callable
+from typing import Generic, TypeVar
 
-import aiohttp
 import structlog
+from msgspec import Struct
+from msgspec.structs import replace
 from pydantic import ValidationError
 
 from sizing.kube.backoff import retry_delay
@@ -15,6 +16,7 @@ from sizing.kube.client import Client
 from sizing.kube.errors import RequestError
 from sizing.kube.reading import decode, list_pages, parse_object
 from sizing.kube.skim import Skimmer
+from sizing.kube.stream import read_lines
 from sizing.kube.watchdog import Watchdog
 from sizing_api.kinds import Kind
 from sizing_api.meta import O, Unreadable, WatchEvent, read_object
@@ -30,12 +32,12 @@ _STUCK_SECONDS = 180
 _LONGEST_RETRY_SECONDS = 8
 
 
-class Entry(NamedTuple, Generic[V]):
+class Entry(Struct, Generic[V], frozen=True):
     uid: str
     version: str
     view: V
     readable: bool
-    digest: bytes | None = None  # of the fields behind the view, once a watch has brought them
+    digest: int | None = None  # of the fields behind the view, once a watch has brought them
 
 
 class Informer(Generic[O, V]):
@@ -163,13 +165,15 @@ class Informer(Generic[O, V]):
             timeout=seconds + _WATCH_GRACE_SECONDS,
         ) as response:
             self._set_error(None)
-            async for line in _lines(response):
-                self._handle(line)
-                self.last_contact, self._failures = time.monotonic(), 0
+            await read_lines(response, self._hear)
         if time.monotonic() - started < 1:
             if self._failures > 1:
                 self._version = None  # lists may still work
             raise RequestError(f"the watch of {self.kind.resource} ended at once")
+        self.last_contact, self._failures = time.monotonic(), 0
+
+    def _hear(self, line: bytes) -> None:
+        self._handle(line)
         self.last_contact, self._failures = time.monotonic(), 0
 
     def _handle(self, line: bytes) -> None:
@@ -186,8 +190,8 @@ class Informer(Generic[O, V]):
         entry = self.entries[skimmed.key]
         # What makes an object unreadable may lie outside the fields that are skimmed.
         if entry.readable:
-            self.entries[skimmed.key] = entry._replace(
-                version=skimmed.version, digest=skimmed.digest
+            self.entries[skimmed.key] = replace(
+                entry, version=skimmed.version, digest=skimmed.digest
             )
 
     def _decode(self, line: bytes) -> None:
@@ -226,7 +230,7 @@ class Informer(Generic[O, V]):
     def _store(self, key: Key, entry: Entry[V]) -> None:
         cached = self.entries.get(key)
         if cached and cached.view == entry.view:
-            self.entries[key] = entry._replace(view=cached.view)
+            self.entries[key] = replace(entry, view=cached.view)
         else:
             self.entries[key] = entry
             self._on_change(key, entry.view)
@@ -259,12 +263,3 @@ class Informer(Generic[O, V]):
 def is_newer(version: str, than: str) -> bool:
     """kube-apiserver's versions of one resource are integers that only grow."""
     return (len(version), version) > (len(than), than)
-
-
-async def _lines(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
-    """Unlike aiohttp's own reader, this has no longest line."""
-    rest = b""
-    async for chunk in response.content.iter_any():
-        *lines, rest = (rest + chunk).split(b"\n")
-        for line in filter(None, lines):
-            yield line

@@ -3,10 +3,9 @@
 Most updates are to other controllers' conditions, and skimming those is several times cheaper.
 """
 
-import hashlib
 from collections.abc import Collection
 from types import UnionType
-from typing import Any, NamedTuple, Optional, get_args, get_origin
+from typing import Any, Optional, get_args, get_origin
 
 import msgspec
 from pydantic import BaseModel
@@ -14,10 +13,10 @@ from pydantic import BaseModel
 from sizing_api.names import Key
 
 
-class Skimmed(NamedTuple):
+class Skimmed(msgspec.Struct, frozen=True):
     key: Key
     version: str
-    digest: bytes
+    digest: int
 
 
 class Skimmer:
@@ -35,7 +34,7 @@ class Skimmer:
             if self._condition_types and found.status and found.status.conditions:
                 listed = found.status.conditions
                 found.status.conditions = [c for c in listed if c.type in self._condition_types]
-            digest = hashlib.blake2b(msgspec.json.encode(found), digest_size=16).digest()
+            digest = hash(msgspec.json.encode(found))
         except (msgspec.MsgspecError, AttributeError, TypeError, ValueError, RecursionError):
             return None
         if event.type != "MODIFIED" or not version:

@@ -1,0 +1,37 @@
+"""Reads a watch's lines. Unlike aiohttp's own reader, this has no longest line."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+import aiohttp
+
+# Waking up costs more than the event does, so in a burst we let a few of them gather.
+_BURST_SECONDS = 0.1
+_GATHER_SECONDS = 0.05
+# After a read this large more is waiting, and a rest would make us fall behind.
+_BACKLOG_BYTES = 128 * 1024
+
+
+async def read_lines(response: aiohttp.ClientResponse, handle: Callable[[bytes], None]) -> None:
+    rest, burst_until = b"", 0.0
+    while chunk := await response.content.readany():
+        rest, start = rest + chunk, 0
+        while (end := rest.find(b"\n", start)) >= 0:
+            if end > start:
+                handle(rest[start:end])
+            start = end + 1
+        if not (rest := rest[start:]):
+            now = time.monotonic()
+            if now < burst_until and len(chunk) < _BACKLOG_BYTES:
+                await _gather(response)
+            burst_until = now + _BURST_SECONDS
+
+
+async def _gather(response: aiohttp.ClientResponse) -> None:
+    transport = response.connection and response.connection.transport
+    if transport and not transport.is_closing():
+        transport.pause_reading()
+        await asyncio.sleep(_GATHER_SECONDS)
+        if not transport.is_closing():
+            transport.resume_reading()
