@@ -22,6 +22,8 @@ log = structlog.get_logger()
 _MOST_QUEUED = 2000
 _MOST_NOTE_BYTES = 1024
 _STUCK_SECONDS = 600
+# An Event waits this long, so as not to compete with the writes that follow its cause.
+_YIELD_SECONDS = 0.1
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +57,7 @@ class EventSender:
             watchdog.expect(math.inf)
             event, at = await self._queue.get()
             watchdog.expect(_STUCK_SECONDS)
+            await asyncio.sleep(min(at - time.time(), 0) + _YIELD_SECONDS)
             try:
                 await self._create(event, at)
             except RequestError as error:
