@@ -5,7 +5,6 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 
 from aiohttp import web
-from prometheus_client import CollectorRegistry, generate_latest
 
 from sizing.controller.options import Address
 from sizing.errors import UserError
@@ -13,9 +12,9 @@ from sizing.errors import UserError
 Page = Callable[[], web.Response]
 
 
-def metrics_page(registry: CollectorRegistry) -> Page:
+def metrics_page(render: Callable[[], bytes]) -> Page:
     headers = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
-    return lambda: web.Response(body=generate_latest(registry), headers=headers)
+    return lambda: web.Response(body=render(), headers=headers)
 
 
 def probe_page(trouble: str, culprits: Callable[[], list[str]]) -> Page:

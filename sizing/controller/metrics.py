@@ -1,4 +1,4 @@
-"""Prometheus metrics. Those of the fleet are computed at each scrape, so none goes stale."""
+"""Prometheus metrics. Those of the fleet are derived from its decisions, so none goes stale."""
 
 import time
 from collections import Counter as Tally
@@ -11,6 +11,7 @@ from prometheus_client import (
     Histogram,
     ProcessCollector,
     disable_created_metrics,
+    generate_latest,
 )
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
@@ -35,14 +36,22 @@ class Vitals:
     last_contacts: Mapping[str, float]
 
 
-class Metrics(Collector):
+@dataclass(frozen=True, slots=True)
+class _Families(Collector):
+    families: Iterable[GaugeMetricFamily]
+
+    def collect(self) -> Iterable[GaugeMetricFamily]:
+        return self.families
+
+
+class Metrics:
     def __init__(self, fleet: Fleet, vitals: Callable[[], Vitals]) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self._fleet = fleet
         self._vitals = vitals
-        self.registry = registry = CollectorRegistry()
+        self._cluster_text = (-1, b"")
+        self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
-        registry.register(self)
 
         def counter(name: str, meaning: str, *labels: str) -> Counter:
             return Counter(name, meaning, labels, registry=registry)
@@ -75,8 +84,17 @@ class Metrics(Collector):
         if seconds is not None:
             self._reconcile_time.observe(seconds)
 
-    def collect(self) -> Iterator[GaugeMetricFamily]:
+    def render(self) -> bytes:
         vitals = self._vitals()
+        text = generate_latest(self._registry) + _render(self._replica(vitals))
+        if not (vitals.leading and vitals.synced):
+            return text
+        # These are nearly all of a scrape's work, and an idle fleet doesn't change them.
+        if self._cluster_text[0] != self._fleet.revision:
+            self._cluster_text = (self._fleet.revision, _render(self._each_cluster()))
+        return text + _render(self._fleet_now(time.time())) + self._cluster_text[1]
+
+    def _replica(self, vitals: Vitals) -> Iterator[GaugeMetricFamily]:
         yield _gauge(
             "leader_election_master_status",
             "1 on the replica that reports the fleet",
@@ -97,11 +115,8 @@ class Metrics(Collector):
             ["resource"],
             (([resource], time.monotonic() - at) for resource, at in vitals.last_contacts.items()),
         )
-        if vitals.leading and vitals.synced:
-            yield from self._fleet_totals(time.time())
-            yield from self._each_cluster(time.time())
 
-    def _fleet_totals(self, now: float) -> Iterator[GaugeMetricFamily]:
+    def _fleet_now(self, now: float) -> Iterator[GaugeMetricFamily]:
         fleet, decisions = self._fleet, self._fleet.decisions.values()
         longest = max((now - since for d in decisions if (since := _waiting_since(d))), default=0)
         totals = (
@@ -120,8 +135,18 @@ class Metrics(Collector):
         invalid = sum(p.reason == "UnknownOverride" for d in selected for p in d.problems)
         overrides = [(["true"], valid), (["false"], invalid)]
         yield _gauge("sizing_overrides", "Overrides in force", ["valid"], overrides)
+        yield _gauge(
+            "sizing_cluster_queued_seconds",
+            "How long a resize has waited for a slot, after its delay",
+            _CLUSTER,
+            (
+                (d.cluster.key, now - d.need.ready_at)
+                for d in decisions
+                if d.state is State.QUEUED and d.need
+            ),
+        )
 
-    def _each_cluster(self, now: float) -> Iterator[GaugeMetricFamily]:
+    def _each_cluster(self) -> Iterator[GaugeMetricFamily]:
         decisions = self._fleet.decisions.items()
         yield _gauge(
             "sizing_cluster_info",
@@ -134,16 +159,6 @@ class Metrics(Collector):
             "A cluster's node count, if it is known",
             _CLUSTER,
             ((key, d.count.nodes) for key, d in decisions if d.count.nodes is not None),
-        )
-        yield _gauge(
-            "sizing_cluster_queued_seconds",
-            "How long a resize has waited for a slot, after its delay",
-            _CLUSTER,
-            (
-                (key, now - d.need.ready_at)
-                for key, d in decisions
-                if d.state is State.QUEUED and d.need
-            ),
         )
         yield _gauge(
             "sizing_cluster_problem",
@@ -161,6 +176,10 @@ class Metrics(Collector):
                 if d.target and d.disagrees_with_label
             ),
         )
+
+
+def _render(families: Iterable[GaugeMetricFamily]) -> bytes:
+    return generate_latest(_Families(families))
 
 
 def _waiting_since(decision: Decision) -> int | None:

@@ -39,7 +39,7 @@ async def run_controller(options: Options) -> int:
             "/healthz": probe_page("stuck", controller.watchdog.stuck),
             "/readyz": probe_page("not synced", controller.unsynced),
         }
-        metrics = {"/metrics": metrics_page(controller.metrics.registry)}
+        metrics = {"/metrics": metrics_page(controller.metrics.render)}
         async with (
             serve(options.metrics_address, "--metrics-bind-address", metrics),
             serve(options.probe_address, "--health-probe-bind-address", probes),

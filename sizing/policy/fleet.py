@@ -32,6 +32,7 @@ class Fleet:
         self.pools: dict[Key, Pool] = {}
         self.control_planes: dict[Key, ControlPlane] = {}
         self.decisions: dict[Key, Decision] = {}
+        self.revision = 0  # grows whenever `decisions` may have changed
         self.queue = SlotQueue()
         self.casualty_times: dict[Key, int] = {}
         self.failures: Counter[Key] = Counter()
@@ -163,6 +164,7 @@ class Fleet:
             slot if slot and slot.id not in self._spent else None,
             self.decisions.get(key),
         )
+        self.revision += 1
         if decision.need is None:
             del self.failures[key]
             self._unannounced.discard(key)
@@ -271,6 +273,7 @@ class Fleet:
         key, control_plane = cluster.key, control_plane_key(cluster.key)
         for table in (self.clusters, self.decisions, self.failures, self._seen_resizes):
             table.pop(key, None)
+        self.revision += 1
         self._key_of_uid.pop(cluster.uid, None)
         self._clusters_of_control_plane[control_plane].discard(key)
         if not self._clusters_of_control_plane[control_plane]:
