@@ -1,6 +1,7 @@
 """The alert rules and the dashboard's queries, evaluated by promtool."""
 
 import json
+import os
 import re
 import subprocess
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 import pytest
 import yaml
 
+from sizing.errors import UserError
 from sizing.sandbox.binaries import find
 
 ROOT = Path(__file__).parents[2]
@@ -22,7 +24,14 @@ CASES = Path(__file__).with_name("alert_cases.yaml")
 
 
 def promtool(*args: str | Path) -> None:
-    result = subprocess.run([find("promtool"), *args], capture_output=True, text=True)
+    try:
+        program = find("promtool")
+    except UserError:
+        if os.environ.get("CI"):
+            raise
+        # The one tool that conda-forge lacks, so a new machine can't fetch it.
+        pytest.skip("alerts and dashboard NOT checked: install promtool (apt install prometheus)")
+    result = subprocess.run([program, *args], capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
 
 
