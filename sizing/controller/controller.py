@@ -256,8 +256,10 @@ class Controller:
             self.watchdog.expect(_LONGEST_SLEEP_SECONDS + _STUCK_SECONDS)
             wake_at = math.inf
             if not self.unsynced():
-                self._synced.set()
                 now = time.time()
+                if not self._synced.is_set():
+                    self._synced.set()
+                    self._fleet.doubt_unkept_clocks(now)
                 self._follow_mode()
                 self._decide(now)
                 self._admission.signal.set()
@@ -289,7 +291,7 @@ class Controller:
             self._config.signal.set()
         elif self._announced not in (Mode.DRY_RUN, Mode.STANDING_BACK) or not self._leading():
             return
-        self._reporter.halt_changed()
+        self._reporter.halt_changed(now)
         for key in keys:
             self._reporter.decided(fleet.decisions[key], writing=writing)
             if writing:

@@ -54,12 +54,12 @@ class Reporter:
         if decision.problems:
             self._problems[cluster.key] = decision.problems
 
-    def halt_changed(self) -> None:
+    def halt_changed(self, now: float) -> None:
         if self._halted == self._fleet.situation.halted:
             return
         self._halted = not self._halted
         if self._halted:
-            clusters = sorted(map(str, self._fleet.casualty_times))
+            clusters = sorted(map(str, self._fleet.casualties(now)))
             log.error("rollouts are halted: new effects left clusters unhealthy", clusters=clusters)
         else:
             log.info("rollouts are no longer halted")

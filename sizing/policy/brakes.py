@@ -2,7 +2,8 @@
 
 import heapq
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
 
 from sizing.policy.effects import Record
 from sizing.policy.problems import Problem
@@ -40,18 +41,38 @@ def hold_problem(value: str | None) -> Problem | None:
     return Problem("UnreadableHold", f'{names.HOLD} is {value[:100]!r}; only "true" holds.')
 
 
-def casualty_time(cluster: Cluster, record: Record, settings: Settings) -> int | None:
-    """For a cluster that fell ill after we changed its effects: when it counts toward a halt."""
+class Casualty(NamedTuple):
+    """A cluster that fell ill after we changed its effects."""
+
+    counts_at: int  # toward a halt
+    changed_at: int
+    cause: str  # the digest of those effects; empty once a correction has replaced them
+
+
+def as_casualty(cluster: Cluster, record: Record, settings: Settings) -> Casualty | None:
     if not record.was_healthy or cluster.unhealthy_since is None or cluster.deleting:
         return None
     if cluster.unhealthy_since > record.changed_at + BLAME_SECONDS:
         return None
-    return max(cluster.unhealthy_since, record.changed_at) + settings.halt_after.whole_seconds
+    return Casualty(
+        max(cluster.unhealthy_since, record.changed_at) + settings.halt_after.whole_seconds,
+        record.changed_at,
+        record.digest if record.written_at == record.changed_at else "",
+    )
+
+
+def is_repair(casualty: Casualty | None, digest: str, counted: Collection[Casualty]) -> bool:
+    """Whether these effects may pass a halt. Those that felled a later cluster are no repair."""
+    return (
+        casualty is not None
+        and casualty in counted
+        and not any(c.cause == digest and c.changed_at > casualty.changed_at for c in counted)
+    )
 
 
 def repeats_after(record: Record, digest: str, now: float) -> int:
     """The record's count of repeats, once these effects have been written."""
-    again = record.digest == digest and now < record.changed_at + BLAME_SECONDS
+    again = record.digest == digest and now < record.written_at + BLAME_SECONDS
     return record.repeats + 1 if again else 0
 
 
@@ -59,9 +80,9 @@ def repeat_time(record: Record, digest: str) -> int:
     """When these effects may be written. Something that keeps removing them gets no fight."""
     if record.digest != digest or record.repeats <= 0:
         return 0
-    return record.changed_at + _REPEAT_WAITS[min(record.repeats, len(_REPEAT_WAITS) - 1)]
+    return record.written_at + _REPEAT_WAITS[min(record.repeats, len(_REPEAT_WAITS) - 1)]
 
 
-def halt_time(casualty_times: Iterable[int]) -> float:
-    first = heapq.nsmallest(CASUALTIES_THAT_HALT, casualty_times)
+def halt_time(casualties: Iterable[Casualty]) -> float:
+    first = heapq.nsmallest(CASUALTIES_THAT_HALT, (each.counts_at for each in casualties))
     return first[-1] if len(first) == CASUALTIES_THAT_HALT else math.inf

@@ -26,6 +26,10 @@ _ROLLOUT_WAITS = {
         "server after their effects changed. A corrected configuration reaches those first.",
     ),
 }
+_KEEP_GOING_MISSING = (
+    "RolloutPending",
+    "Something keeps removing the effects, so they are put back more and more slowly.",
+)
 _MOST_MESSAGE_CHARACTERS = 32768
 
 
@@ -94,8 +98,9 @@ def _report_effects(
 ) -> None:
     old, effects = conditions.get(names.EFFECTS_APPLIED), decision.effects
     if effects and effects.waits and effects.since:
-        if effects.waits is not State.ROLLOUT_QUEUED or blocked:
-            reason, message = _ROLLOUT_WAITS[effects.waits]
+        if effects.waits is not State.ROLLOUT_QUEUED or blocked or now < effects.not_before:
+            slowed = effects.waits is State.ROLLOUT_QUEUED and now < effects.not_before
+            reason, message = _KEEP_GOING_MISSING if slowed else _ROLLOUT_WAITS[effects.waits]
             conditions[names.EFFECTS_APPLIED] = Condition(False, reason, message, effects.since)
     elif old and not old.status:
         if not situation.settings.effects:

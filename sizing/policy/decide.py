@@ -65,11 +65,13 @@ def decide(
         still_running = prior and decision.clock and decision.clock.since == prior.since
         kept = decision.clock if still_running else None
         decision = replace(decision, state=skipped, need=None, clock=kept, due=None)
+    effects = decision.effects
     wake_times = (
         paused_until,
         target.changes_at,
         decision.due,
-        decision.effects.not_before if decision.effects else None,
+        effects.not_before if effects else None,
+        effects.casualty.counts_at if effects and effects.casualty else None,
         usable_until(last_slot, config) if decision.need and last_slot else None,
     )
     return replace(

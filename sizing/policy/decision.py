@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from enum import IntEnum, StrEnum
 
+from sizing.policy.brakes import Casualty
 from sizing.policy.config import Config
 from sizing.policy.count import Count
 from sizing.policy.delay import Clock
@@ -21,8 +22,12 @@ class Situation:
     settings: Settings
     config: Config | None = None
     held: bool = False
-    halted: bool = False
+    halted_by: frozenset[Casualty] = frozenset()
     tagging: bool = False
+
+    @property
+    def halted(self) -> bool:
+        return bool(self.halted_by)
 
 
 class State(StrEnum):
@@ -73,7 +78,7 @@ class EffectsState:
     record: Record
     comparison: Comparison
     up: bool
-    casualty_at: int | None
+    casualty: Casualty | None
     # Set while a running control plane's effects differ from its size's.
     waits: State | None = None
     since: int | None = None

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Self
 
-from pydantic import Field, ValidationError
+from pydantic import ConfigDict, Field, ValidationError
 
 from sizing_api import config as api
 from sizing_api import names
@@ -49,12 +49,16 @@ def digest(annotations: Mapping[str, str]) -> str:
 class Record(Model):
     """The annotation in which we note what we wrote."""
 
+    model_config = ConfigDict(validate_by_name=True)
+
     version: int = 1
     values: dict[str, str] = Field(default_factory=dict)
     # Kept here because an outage erases the other signs that a control plane has run.
     up: bool = False
-    # Of our last change: the size's effects, its time, and whether the cluster was well before.
+    # Of our last write: the size's effects, and its time.
     digest: str = ""
+    written_at: int = 0
+    # Of the change that would be blamed for trouble: its time, and whether all was well before.
     changed_at: int = 0
     was_healthy: bool = False
     # How often in a row we have had to put the same effects back.

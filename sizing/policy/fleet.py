@@ -11,14 +11,15 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from sizing.policy import brakes
+from sizing.policy.config import Direction
 from sizing.policy.decide import decide
-from sizing.policy.decision import Decision, Need, Situation
+from sizing.policy.decision import SKIPPED, Decision, Need, Situation
 from sizing.policy.effects import Record
 from sizing.policy.ledger import Disruption, Ledger, Slot, expiry
 from sizing.policy.queue import SlotQueue, fits, free_slots
 from sizing.policy.settings import Settings
 from sizing.policy.views import Cluster, ControlPlane, Pool, StoredConfig
-from sizing.policy.writes import Write, plan_writes
+from sizing.policy.writes import Write, plan_writes, slot_is_done
 from sizing_api import names
 from sizing_api.names import Key, control_plane_key
 
@@ -34,7 +35,7 @@ class Fleet:
         self.decisions: dict[Key, Decision] = {}
         self.revision = 0  # grows whenever `decisions` may have changed
         self.queue = SlotQueue()
-        self.casualty_times: dict[Key, int] = {}
+        self._casualties: dict[Key, brakes.Casualty] = {}
         self.failures: Counter[Key] = Counter()
         self._pools_of: dict[Key, dict[Key, Pool]] = {}
         self._clusters_of_control_plane: dict[Key, set[Key]] = {}
@@ -110,6 +111,14 @@ class Fleet:
         """The slot's disruption is done, so nothing else may happen under it."""
         self._spent.add(slot.id)
 
+    def doubt_unkept_clocks(self, now: float) -> None:
+        """For a new process. While a cluster is skipped, a break in its need is not recorded."""
+        self.touch(self.refresh(now))
+        for key, decision in self.decisions.items():
+            growing = decision.clock and decision.clock.direction is Direction.INCREASE
+            if decision.state in SKIPPED and not growing:
+                self.decisions[key] = replace(decision, clock=None, clock_known=True)
+
     def withdraw(self, key: Key) -> None:
         """Take a cluster out of the line while it is being written to, or is backing off."""
         self._withdrawn.add(key)
@@ -127,10 +136,15 @@ class Fleet:
     def pools_of(self, key: Key) -> Collection[Pool]:
         return self._pools_of.get(key, {}).values()
 
+    def casualties(self, now: float) -> dict[Key, brakes.Casualty]:
+        """Those that count toward a halt."""
+        return {key: each for key, each in self._casualties.items() if each.counts_at <= now}
+
     def refresh(self, now: float) -> list[Key]:
         """Decide again for each cluster whose inputs changed or whose time has come."""
-        if (halted := now >= self._halt_time) != self.situation.halted:
-            self._set_situation(replace(self.situation, halted=halted))
+        halted_by = frozenset(self.casualties(now).values() if now >= self._halt_time else ())
+        if halted_by != self.situation.halted_by:
+            self._set_situation(replace(self.situation, halted_by=halted_by))
         while self._timers and self._timers[0][0] <= now:
             time, key = heapq.heappop(self._timers)
             if self._wake_times.get(key) == time:
@@ -165,6 +179,8 @@ class Fleet:
             self.decisions.get(key),
         )
         self.revision += 1
+        if slot and slot_is_done(slot, decision, self.situation):
+            self.spend(slot)  # an earlier process may have used it
         if decision.need is None:
             del self.failures[key]
             self._unannounced.discard(key)
@@ -250,17 +266,17 @@ class Fleet:
             self._timers = sorted((time, key) for key, time in self._wake_times.items())
 
     def _set_casualty(self, key: Key, cluster: Cluster | None) -> None:
-        time = None
+        casualty = None
         if cluster and cluster.unhealthy_since is not None:
             record = Record.of(cluster.annotations)
-            time = brakes.casualty_time(cluster, record, self.situation.settings)
-        if time == self.casualty_times.get(key):
+            casualty = brakes.as_casualty(cluster, record, self.situation.settings)
+        if casualty == self._casualties.get(key):
             return
-        if time is None:
-            del self.casualty_times[key]
+        if casualty is None:
+            del self._casualties[key]
         else:
-            self.casualty_times[key] = time
-        self._halt_time = brakes.halt_time(self.casualty_times.values())
+            self._casualties[key] = casualty
+        self._halt_time = brakes.halt_time(self._casualties.values())
 
     def _note_resize(self, old: Cluster, new: Cluster) -> None:
         was, computed = old.true_condition(names.COMPUTED), new.true_condition(names.COMPUTED)

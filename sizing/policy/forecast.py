@@ -118,7 +118,7 @@ def look_ahead(fleet: Fleet, now: float) -> Outlook:
         fleet.ledger,
         len(fleet.live_times(now)),
         fleet.next_opening(now),
-        sorted(key for key, time in fleet.casualty_times.items() if time <= now),
+        sorted(fleet.casualties(now)),
         dict(sorted(fleet.decisions.items())),
         {key: place for place, (key, _) in enumerate(fleet.queue, 1)},
         simulation.steps,

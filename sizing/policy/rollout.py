@@ -25,7 +25,7 @@ def with_effects(
     if not situation.settings.effects:
         return decision
     cluster = decision.cluster
-    record = Record.of(cluster.annotations)
+    record = _record(cluster, previous)
     size = config.sizes.get(decision.keeps or "")
     comparison = compare(cluster.annotations, record, size.effects if size else {})
     up = cluster.has_been_up or record.up
@@ -37,7 +37,7 @@ def with_effects(
     if size is None or (held and not up and not begun):
         comparison = replace(comparison, changes={})
     effects = EffectsState(
-        record, comparison, up, brakes.casualty_time(cluster, record, situation.settings)
+        record, comparison, up, brakes.as_casualty(cluster, record, situation.settings)
     )
     if size is None or not up or not comparison.changes:
         return replace(decision, effects=effects)
@@ -47,10 +47,10 @@ def with_effects(
         # If the record shows these effects, the slot was used and this is a new disruption.
         earlier = last_slot if record.digest != size.effects_digest else None
     finishing_resize = earlier is not None and earlier.kind is Disruption.RESIZE
-    hurt = effects.casualty_at is not None
+    repairs = brakes.is_repair(effects.casualty, size.effects_digest, situation.halted_by)
     if held and not finishing_resize:
         waits = State.HELD
-    elif situation.halted and not finishing_resize and not hurt:
+    elif situation.halted and not finishing_resize and not repairs:
         waits = State.ROLLOUT_HALTED
     else:
         waits = State.ROLLOUT_QUEUED
@@ -69,7 +69,7 @@ def with_effects(
             size.effects_digest,
             emergency,
         )
-        rank = Rank.HAS_SLOT if earlier else Rank.REPAIR if hurt else Rank.ROLLOUT
+        rank = Rank.HAS_SLOT if earlier else Rank.REPAIR if effects.casualty else Rank.ROLLOUT
         need = Need(claim, Rank.EMERGENCY if emergency else rank, since, 0, earlier)
     return replace(
         decision,
@@ -77,6 +77,14 @@ def with_effects(
         need=need,
         effects=replace(effects, waits=waits, since=since, not_before=not_before),
     )
+
+
+def _record(cluster: Cluster, previous: Decision | None) -> Record:
+    """Whatever keeps removing our effects may remove the record too, and still gets no fight."""
+    if names.EFFECTS_RECORD in cluster.annotations or not (previous and previous.effects):
+        return Record.of(cluster.annotations)
+    last = previous.effects.record
+    return Record(up=last.up, digest=last.digest, written_at=last.written_at, repeats=last.repeats)
 
 
 def _rollout_since(cluster: Cluster, previous: Decision | None, now: float) -> int:
@@ -93,11 +101,14 @@ def effect_problems(decision: Decision, config: Config) -> Iterator[Problem]:
             "Something keeps removing this cluster's effects, so they are put back more and more "
             "slowly. Set your own value on the annotation instead, or stop what removes it.",
         )
-    if decision.effects and decision.keeps:
-        for key, value in decision.effects.comparison.foreign.items():
-            wanted = config.sizes[decision.keeps].effects[key]
+    if not decision.effects or decision.keeps not in config.sizes:
+        return
+    owned = decision.effects.comparison.owned
+    for key, value in decision.cluster.annotations.items():
+        if key not in owned and any(key in size.effects for size in config.sizes.values()):
+            # It names no size, so that a resize doesn't report it again.
             yield Problem(
                 "EffectOverridden",
-                f"Someone else set {key} to `{value[:100]}`, which wins over {decision.keeps}'s "
-                f"`{wanted}`. Remove the annotation to use the size's value.",
+                f"Someone else set {key} to `{value[:100]}`, which wins over any size's value. "
+                "Remove the annotation to have it follow the size.",
             )

@@ -49,6 +49,17 @@ def slot_serves(slot: Slot, decision: Decision) -> bool:
     return same_step and (slot.uid, slot.to, slot.effects) == (claim.uid, claim.to, claim.effects)
 
 
+def slot_is_done(slot: Slot, decision: Decision, situation: Situation) -> bool:
+    """Whether the cluster has all that the slot was claimed for."""
+    size = situation.config.sizes.get(slot.to) if situation.config else None
+    return (
+        size is not None
+        and (slot.to, slot.effects) == (decision.size, size.effects_digest)
+        and decision.effects is not None
+        and not decision.effects.comparison.changes
+    )
+
+
 def slot_is_fresh(slot: Slot, situation: Situation, now: float) -> bool:
     config = situation.config
     return config is not None and now < min(usable_until(slot, config), slot.at + FRESH_SECONDS)
@@ -71,7 +82,7 @@ def plan_writes(
         writes.append(SetConditions(conditions))
 
     if effects := decision.effects:
-        adoption = _adoption(effects)
+        adoption = _adoption(cluster, effects, resizing=size != decision.keeps)
         if adoption and size != decision.keeps:
             # First, because once the size has changed nothing shows that the old values were ours.
             writes.insert(0, adoption)
@@ -92,9 +103,12 @@ def _adopted(effects: EffectsState) -> Record:
     return effects.record.model_copy(update={"values": effects.comparison.owned, "up": effects.up})
 
 
-def _adoption(effects: EffectsState) -> SetRecord | None:
+def _adoption(cluster: Cluster, effects: EffectsState, *, resizing: bool) -> SetRecord | None:
     record, owned = effects.record, effects.comparison.owned
-    if owned.items() <= record.values.items() and (record.up == effects.up or not owned):
+    complete = owned.items() <= record.values.items() and (record.up == effects.up or not owned)
+    # Or a person who later sets the old size's value would have it taken for ours.
+    outdated = resizing and (record.values.keys() & cluster.annotations.keys()) - owned.keys()
+    if complete and not outdated:
         return None
     return SetRecord({names.EFFECTS_RECORD: _adopted(effects).encode()})
 
@@ -107,10 +121,10 @@ def _change(cluster: Cluster, effects: EffectsState, size: Size, now: float) -> 
     values = {k: v for k, v in (comparison.owned | comparison.changes).items() if v is not None}
     update: dict[str, object] = {"values": values}
     if effects.up:
-        update["digest"] = size.effects_digest
+        update |= {"digest": size.effects_digest, "written_at": int(now)}
         update["repeats"] = repeats_after(record, size.effects_digest, now)
         # A casualty stays one until it recovers, so that a second bad edit doesn't lift the halt.
-        if effects.casualty_at is None:
+        if effects.casualty is None:
             update |= {"changed_at": int(now), "was_healthy": cluster.unhealthy_since is None}
     encoded = record.model_copy(update=update).encode()
     return SetEffects(comparison.changes | {names.EFFECTS_RECORD: encoded})

@@ -14,6 +14,7 @@ from sizing_api.config import Effects
 from tests.unit.virtual import START, VirtualFleet, key
 
 LIMIT = "hypershift.openshift.io/kube-apiserver-gomemlimit"
+MEMORY_ONLY = {"small": api_server_memory("1Gi"), "medium": api_server_memory("2Gi")}
 
 
 def effects(small="1Gi"):
@@ -115,11 +116,38 @@ def test_a_resizes_slot_does_not_pay_for_a_later_edit():
 
 
 @pytest.mark.parametrize("restart", [False, True])
-def test_putting_back_a_removed_effect_takes_a_new_slot(restart):
+@pytest.mark.parametrize("removed", [[MEMORY], [MEMORY, names.EFFECTS_RECORD]])
+def test_putting_back_a_removed_effect_takes_a_new_slot(restart, removed):
     world = running("a").scale("a", 50)
     if restart:
         world.restart()
+    world.annotate("a", dict.fromkeys(removed))
+    assert world.wait(9999).disruptions() == [("a", 0), ("a", 1000)]
+
+
+def memory_only():
+    return VirtualFleet(**paced() | {"effects": MEMORY_ONLY}).add("a", 1).bring_up("a")
+
+
+def test_a_resize_that_changed_no_effect_does_not_pay_for_one_after_a_restart():
+    world = memory_only().annotate("a", {MEMORY: "memory=9Gi"}).scale("a", 50).restart()
     assert world.annotate("a", {MEMORY: None}).wait(9999).disruptions() == [("a", 0), ("a", 1000)]
+
+
+def test_a_person_may_set_the_value_that_an_earlier_size_had():
+    world = memory_only().annotate("a", {MEMORY: "memory=9Gi"}).scale("a", 50)
+    world.annotate("a", {MEMORY: "memory=1Gi"}).wait(9999)
+    assert (world.effects("a"), world.problems("a")) == (
+        {MEMORY: "memory=1Gi"},
+        ["EffectOverridden"],
+    )
+
+
+def test_a_value_that_would_spoil_another_size_is_reported_early_and_in_the_same_words():
+    world = running("a").annotate("a", {LIMIT: "9GiB", MEMORY + "-x": "cpu=1"})
+    (problem,) = world.decision("a").problems
+    assert LIMIT in problem.message
+    assert world.scale("a", 50).decision("a").problems == (problem,)
 
 
 @pytest.mark.parametrize(("down_for", "slots"), [(999, 1), (1000, 2)])
@@ -153,6 +181,35 @@ def test_two_casualties_halt_rollouts_and_get_the_correction_first():
     assert [name for name, _ in world.bring_up("a").disruptions()] == list("ababcd")
 
 
+def halted_after_an_earlier_good_edit():
+    world = running("abcd", limit=2).configure(**paced("3Gi", limit=2)).wait(2000)
+    world.configure(**paced("1Mi", limit=2))
+    for name in "ab":
+        world.change(name, unhealthy_since=int(world.now))
+    return world.wait(2000)
+
+
+@pytest.mark.parametrize("seconds", [1, 9999])
+def test_a_cluster_that_falls_ill_during_a_halt_is_not_repaired_with_the_bad_edit(seconds):
+    world = halted_after_an_earlier_good_edit()
+    world.change("c", unhealthy_since=int(world.now)).wait(seconds)
+    assert world.effects("c") == {MEMORY: "memory=3Gi"}
+
+
+def test_a_revert_reaches_the_casualties_though_an_ill_bystander_has_those_effects():
+    world = halted_after_an_earlier_good_edit()
+    world.change("c", unhealthy_since=int(world.now)).wait(9999)
+    world.configure(**paced("3Gi", limit=1)).wait(9999)
+    assert [world.effects(name) for name in "ab"] == [{MEMORY: "memory=3Gi"}] * 2
+
+
+def test_a_late_casualty_gets_the_correction_once_it_counts():
+    world = running("abcd", limit=3).configure(**paced("1Mi", limit=3))
+    world.change("a", unhealthy_since=START).change("b", unhealthy_since=START).wait(2000)
+    world.change("c", unhealthy_since=START + 2000).configure(**paced("3Gi", limit=3)).wait(9999)
+    assert world.disruptions()[3:] == [("a", 2000), ("b", 2000), ("c", 2300)]
+
+
 def test_one_casualty_does_not_halt():
     assert len(after_a_bad_edit().wait(9999).disruptions()) == 4
 
@@ -176,10 +233,16 @@ def test_trouble_that_begins_days_after_a_change_does_not_halt():
     assert not world.wait(9999).fleet.situation.halted
 
 
-def test_effects_that_keep_being_removed_are_put_back_more_and_more_slowly():
+@pytest.mark.parametrize("unhealthy_since", [None, START])
+@pytest.mark.parametrize("removed", [[MEMORY], [MEMORY, LIMIT, names.EFFECTS_RECORD]])
+def test_effects_that_keep_being_removed_are_put_back_more_and_more_slowly(
+    removed, unhealthy_since
+):
     world = VirtualFleet(effects=effects()).add("a", 1).bring_up("a").scale("a", 50)
+    world.change("a", unhealthy_since=unhealthy_since)
     for _ in range(700):
-        world.annotate("a", {MEMORY: None}).wait(1)
+        world.annotate("a", dict.fromkeys(removed)).wait(1)
+    assert "keeps removing" in world.cluster("a").conditions[names.EFFECTS_APPLIED].message
     assert [at for _, at in world.disruptions()] == [0, 0, 10, 70, 670]
     assert world.problems("a") == ["EffectRemoved"]
 

@@ -19,8 +19,9 @@ FORMAT_1 = (
 )
 SETTINGS_1 = '{"selector":"a=b","nodeCountSource":"node-pools","effects":false,"haltAfter":"1m0s"}'
 RECORD_1 = (
-    '{"changedAt":1800000000,"digest":"0a1b2c3d4e5f","up":true,'
-    '"values":{"hypershift.openshift.io/etcd-priority-class":"x"},"version":1,"wasHealthy":true}'
+    '{"changedAt":1800000000,"digest":"0a1b2c3d4e5f","repeats":1,"up":true,'
+    '"values":{"hypershift.openshift.io/etcd-priority-class":"x"},"version":1,'
+    '"wasHealthy":true,"writtenAt":1800000060}'
 )
 
 

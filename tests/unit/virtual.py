@@ -98,6 +98,7 @@ class VirtualFleet:
         ):
             for item in table.items():
                 put(*item)
+        self.fleet.doubt_unkept_clocks(self.now)
         return self.wait()
 
     def cluster(self, name):
