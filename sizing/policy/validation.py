@@ -28,7 +28,7 @@ def check_config(raw_spec: object) -> Verdict:
     except ValidationError as error:
         return _check_what_is_readable(given, error)
     sizes = dict(enumerate(spec.sizes))
-    errors = (*_size_errors(sizes), *_whole_list_errors(sizes))
+    errors = (*_size_errors(sizes), *_coverage_errors(sizes), *_management_errors(sizes))
     warnings = (*_spec_warnings(spec), *_effect_warnings(sizes))
     return Verdict(None if errors else _compile(spec), errors, warnings)
 
@@ -58,7 +58,14 @@ def _check_what_is_readable(given: object, error: ValidationError) -> Verdict:
     errors += _size_errors(sizes)
     if sizes and len(sizes) == len(listed):
         errors += _coverage_errors(sizes)
-    return Verdict(None, tuple(errors))
+    # The rest compares or judges whole parts, so it looks only at those with no mistake.
+    broken = {detail["loc"][:depth] for detail in error.errors() for depth in (1, 2)}
+    whole = {i: size for i, size in sizes.items() if ("sizes", i) not in broken}
+    warnings = list(_effect_warnings(whole))
+    if isinstance(given, dict):
+        sound = {name: part for name, part in given.items() if (name,) not in broken}
+        warnings += _spec_warnings(api.ConfigSpec.model_validate(sound | {"sizes": []}))
+    return Verdict(None, (*errors, *_management_errors(whole)), tuple(warnings))
 
 
 def _readable_part(raw: object) -> api.Size | None:
@@ -119,8 +126,7 @@ def _effect_errors(path: FieldPath, size: api.Size) -> Iterator[Finding]:
         yield Finding(path, f"the effects of size {size.name!r} need over 64 KiB of annotations")
 
 
-def _whole_list_errors(sizes: _Sizes) -> Iterator[Finding]:
-    yield from _coverage_errors(sizes)
+def _management_errors(sizes: _Sizes) -> Iterator[Finding]:
     lacking = {
         index: size.name
         for index, size in sizes.items()
