@@ -44,6 +44,8 @@ class Client:
         except (OSError, ssl.SSLError) as error:
             raise UserError(f"can't use the certificates for {self.server}: {error}") from None
         self._api.user_agent = "hosted-cluster-sizing"
+        # On the session, since the library's own headers can't repeat a name.
+        self._api.rest_client.pool_manager.headers.extend(credentials.impersonation)
 
     async def __aenter__(self) -> Self:
         return self
@@ -75,8 +77,9 @@ class Client:
                 raise
             try:
                 await self.create(NAMESPACE, {"metadata": {"name": body["metadata"]["namespace"]}})
-            except RequestError:
-                raise error from None
+            except RequestError as refusal:
+                if refusal.status != 409:  # else someone made it first
+                    raise error from None
         return await self.create(kind, body)
 
     async def update(self, kind: Kind, body: Body) -> bytes:

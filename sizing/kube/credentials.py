@@ -5,8 +5,10 @@ import ipaddress
 import logging
 import os
 import time
+from collections.abc import Mapping
 from pathlib import Path
-from urllib.parse import urlsplit
+from typing import Any
+from urllib.parse import quote, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 from sizing.errors import UserError
@@ -30,6 +32,7 @@ class Credentials:
         self._read_at = 0.0
         self.configuration = Configuration()
         self.server = ""
+        self.impersonation: list[tuple[str, str]] = []  # headers
 
     async def load(self) -> None:
         # The library logs what it also raises.
@@ -64,13 +67,18 @@ class Credentials:
         source = f"kubeconfig {os.pathsep.join(self._files)}"
         try:
             if self._files:
+                loader = self._loader()
+                self.impersonation = _impersonation(loader._user.value if loader._user else {})
                 async with asyncio.timeout(_PLUGIN_SECONDS):
-                    await self._loader().load_and_set(configuration)
+                    await loader.load_and_set(configuration)
             else:
                 source = "the pod's service account"
                 load_incluster_config(configuration, try_refresh_token=False)
         except TimeoutError:
-            raise UserError(f"the credential plugin in {source} did not answer") from None
+            raise UserError(
+                f"the credential plugin in {source} did not answer. If it waits for a login, "
+                "run kubectl once, which shows its prompt."
+            ) from None
         except Exception as error:  # the library lets YAML, type and OS errors through
             raise UserError(f"can't use {source}: {' '.join(str(error).split())}") from None
         finally:
@@ -90,6 +98,24 @@ class Credentials:
         if not self._context:
             raise ValueError("it has no current context; name one with --context")
         return KubeConfigLoader(merged.config, self._context, config_base_path=None)
+
+
+def _impersonation(user: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """The library ignores `as`, and would act as the very user that the context is to hide."""
+    lists = {
+        "User": [user.get("as")],
+        "Uid": [user.get("as-uid")],
+        "Group": user.get("as-groups"),
+        **{f"Extra-{quote(k, safe='')}": v for k, v in (user.get("as-user-extra") or {}).items()},
+    }
+    headers = []
+    for name, values in lists.items():
+        if not isinstance(values, list | None):
+            raise ValueError("as-groups and each entry of as-user-extra must be lists")
+        headers += [(f"Impersonate-{name}", str(value)) for value in values or () if value]
+    if not all(value.isprintable() for _, value in headers):
+        raise ValueError("a name to impersonate has a control character")
+    return headers
 
 
 def _kubeconfig_files(flag: str | None, context: str | None) -> list[str]:

@@ -93,12 +93,7 @@ class Samples:
 
     async def create(self, kind: Kind, key: Key, spec: Json, **metadata: Any) -> None:
         body = {"metadata": key._asdict() | metadata, "spec": spec}
-        try:
-            await self.client.create_with_namespace(kind, body)
-        except RequestError as error:
-            if error.status != 404:
-                raise
-            await self.client.create(kind, body)  # another task made the namespace first
+        await self.client.create_with_namespace(kind, body)
 
     async def set_config(self, spec: Json) -> None:
         try:
