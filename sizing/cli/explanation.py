@@ -11,7 +11,7 @@ from sizing.policy.decision import SKIPPED, Decision, State
 from sizing.policy.forecast import Outlook
 from sizing.policy.ledger import Disruption
 from sizing.policy.settings import CountSource
-from sizing.policy.target import POOL_GRACE_SECONDS, Rule, read_pin
+from sizing.policy.target import POOL_GRACE_SECONDS, Rule, read_pins
 from sizing.policy.views import Cluster, Pool
 from sizing_api import names
 from sizing_api.names import Key
@@ -30,7 +30,7 @@ def explain_cluster(outlook: Outlook, key: Key, pools: Collection[Pool]) -> dict
     sections = {
         "Nodes": _nodes(decision, pools, outlook.situation.settings.node_count_source),
         "Target": _target(decision, outlook),
-        "Next": what_next(outlook, key),
+        "Next": (*what_next(outlook, key), *_unrecorded(decision, outlook)),
         "Effects": _effects(decision, outlook),
         "History": _history(decision.cluster, outlook),
         "Fix": (problem.message for problem in decision.problems),
@@ -40,14 +40,10 @@ def explain_cluster(outlook: Outlook, key: Key, pools: Collection[Pool]) -> dict
 
 def describe_pins(cluster: Cluster, now: float) -> Iterator[str]:
     reason = cluster.annotations.get(names.PIN_REASON)
-    for annotation, verb in _PINS.items():
-        if pin := read_pin(cluster, annotation, now):
-            until = "" if pin.until is None else f" until {format_time(pin.until)}"
-            why = f": {reason[:500]}" if reason else "."
-            size = pin.size[:100]
-            yield (
-                f"was {verb} {size}{until}{why}" if pin.expired else f"is {verb} {size}{until}{why}"
-            )
+    for annotation, pin in read_pins(cluster, now).items():
+        until = "" if pin.until is None else f" until {format_time(pin.until)}"
+        why = f": {reason[:500]}" if reason else "."
+        yield f"{'was' if pin.expired else 'is'} {_PINS[annotation]} {pin.size[:100]}{until}{why}"
 
 
 def describe_halt(outlook: Outlook) -> str:
@@ -127,6 +123,12 @@ def _target(decision: Decision, outlook: Outlook) -> Iterator[str]:
         if decision.size and decision.size not in config.sizes:
             yield f"The configuration no longer has {decision.size}; leaving it counts as growth."
     yield from (f"It {pin}" for pin in describe_pins(cluster, outlook.now))
+    for annotation, pin in read_pins(cluster, outlook.now).items():
+        if pin.expired:
+            yield (
+                f"{annotation} is ignored, even if it was set again, while "
+                f"{names.PIN_EXPIRY[annotation]} is in the past. `sizing pin` replaces both."
+            )
 
 
 def what_next(outlook: Outlook, key: Key) -> Iterator[str]:
@@ -140,6 +142,18 @@ def what_next(outlook: Outlook, key: Key) -> Iterator[str]:
     for step in outlook.steps_of.get(key, ()):
         change = f"becomes {step.to}" if step.changes_size else f"gets {step.to}'s effects"
         yield f"If nothing else changes, it {change} {moment(step.at, outlook.now)}."
+
+
+def _unrecorded(decision: Decision, outlook: Outlook) -> Iterator[str]:
+    """A clock that is not in the conditions would seem to start anew at every look."""
+    if decision.state is not State.DELAYED or not decision.clock or outlook.situation.tagging:
+        return
+    required = decision.cluster.true_condition(names.REQUIRED)
+    if required is None or required.time != decision.clock.since:
+        yield (
+            "The controller has not recorded this need. If that lasts, it is down, it is a dry "
+            "run, or its writes fail, which the cluster's Events would show."
+        )
 
 
 def _why_skipped(decision: Decision, outlook: Outlook) -> Iterator[str]:

@@ -7,7 +7,7 @@ from typing import Any, Self, TypeVar
 
 import click
 
-from sizing.policy.settings import CountSource
+from sizing.policy.settings import CountSource, Settings
 from sizing_api.duration import Duration
 from sizing_api.names import CONTROLLER_NAMESPACE, Key
 from sizing_api.selector import Selector
@@ -16,6 +16,8 @@ from sizing_api.times import parse_time
 F = TypeVar("F", bound=Callable[..., Any])
 
 _DNS_LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
+_AS_IF = "Answer as if the controller ran with this."
+_AS_IF_SELECTOR = "Answer as if the controller ran with this --selector."
 
 
 class Parsed(click.ParamType):  # type: ignore[type-arg]
@@ -124,6 +126,9 @@ def fleet_flags(command: F) -> F:
             help="Read a kubectl dump, not a cluster. May be repeated.",
         ),
         click.option("--at", type=TIME, help="With --from: when the dump was taken. Default: now."),
+        click.option("--node-count-source", type=COUNT_SOURCE, help=_AS_IF),
+        click.option("--effects/--no-effects", default=None, help=_AS_IF),
+        click.option("--controller-selector", type=SELECTOR, help=_AS_IF_SELECTOR),
         output_flag,
     )(command)
 
@@ -139,10 +144,22 @@ class Source:
     namespace: str | None
     dumps: tuple[str, ...] = ()
     at: float | None = None
+    node_count_source: str | None = None
+    effects: bool | None = None
+    controller_selector: Selector | None = None
 
     def __post_init__(self) -> None:
         if self.at is not None and not self.dumps:
             raise click.UsageError("--at goes with --from")
+
+    def assumed(self, published: Settings) -> Settings:
+        """The controller's flags, with those that were given in their place."""
+        given: dict[str, Any] = {
+            "node_count_source": self.node_count_source and CountSource(self.node_count_source),
+            "effects": self.effects,
+            "selector": self.controller_selector,
+        }
+        return replace(published, **{k: v for k, v in given.items() if v is not None})
 
     def narrowed_to(self, cluster: Key) -> Self:
         return replace(self, namespace=cluster.namespace or self.namespace)

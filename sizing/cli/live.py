@@ -12,6 +12,7 @@ from sizing.kube.client import Client
 from sizing.kube.credentials import Credentials
 from sizing.kube.errors import RequestError
 from sizing.kube.reading import decode, list_pages
+from sizing.policy.settings import Settings
 from sizing.policy.views import Cluster
 from sizing_api import kinds
 from sizing_api.kinds import Kind
@@ -39,6 +40,7 @@ class LiveCluster:
                 await asyncio.sleep(error.retry_after or 1)
         self._took = time.monotonic() - started
         snapshot.finish(time.time())
+        self._note_the_controllers_absence(snapshot)
         return snapshot
 
     async def rest(self, at_least: float) -> None:
@@ -53,8 +55,19 @@ class LiveCluster:
         except RequestError as error:
             raise UserError(str(error)) from None
 
+    def _note_the_controllers_absence(self, snapshot: Snapshot) -> None:
+        if snapshot.ledger is None and snapshot.fleet.situation.settings == Settings():
+            snapshot.notes.append(
+                f"no ledger was read in {self._source.controller_namespace}, as in a dry run, "
+                "so the controller's flags are taken to be the defaults"
+            )
+        if snapshot.lease and not snapshot.leader:
+            snapshot.notes.append(
+                "nobody renews the Lease; while the controller is down, no size changes"
+            )
+
     async def _read(self) -> Snapshot:
-        snapshot, singles = Snapshot(), single_objects(self._source)
+        snapshot, singles = Snapshot(self._source), single_objects(self._source)
         for kind, key in singles.items():
             await self._read_one(snapshot, kind, key)
         for kind in (kind for kind in MODELS if kind not in singles):
@@ -81,7 +94,9 @@ class LiveCluster:
         except RequestError as error:
             if error.status != 403 or kind is kinds.CONFIG:
                 raise
-            snapshot.notes.append(f"you may not get {kind.kind} {key}, so it is taken as absent")
+            what = f"some {kind.plural}" if kind is kinds.CONTROL_PLANE else f"{kind.kind} {key}"
+            if (note := f"you may not get {what}, so answers go without") not in snapshot.notes:
+                snapshot.notes.append(note)
         else:
             if body:
                 snapshot.add(kind, decode(MODELS[kind], body))

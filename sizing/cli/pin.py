@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,7 @@ from sizing.cli.output import paragraph, print_data, span, warn
 from sizing.errors import UserError
 from sizing.policy.decision import State
 from sizing.policy.effects import Patch
+from sizing.policy.fleet import Fleet
 from sizing.policy.forecast import Outlook, look_ahead
 from sizing.policy.problems import no_such_size
 from sizing.policy.target import read_pin
@@ -118,11 +120,8 @@ async def _pin(
         if request.size not in config.sizes:
             raise UserError(no_such_size("the name", request.size, config.sizes))
         annotations = request.annotations()
-        override = read_pin(cluster, names.OVERRIDE, snapshot.now)
-        if request.at_least and override and not override.expired:
-            warn(f"the override `{override.size}` wins over a minimum; `sizing unpin` clears it")
-        if fleet.situation.tagging and (request.at_least or request.lasts or request.now):
-            warn("HyperShift's sizer is on, and ignores --at-least, --for and --now")
+        for surprise in _surprises(request, fleet, key, snapshot.now):
+            warn(surprise)
         if dry_run:
             stale = [
                 n for n, value in annotations.items() if not value and n in cluster.annotations
@@ -138,6 +137,23 @@ async def _pin(
         _say(*what_next(look_ahead(fleet, snapshot.now), key))
         if timeout:
             await _wait(live, key, request, timeout)
+
+
+def _surprises(request: _Request, fleet: Fleet, key: Key, now: float) -> Iterator[str]:
+    decision, config = fleet.decide(key, now), fleet.situation.config
+    other = read_pin(decision.cluster, names.OVERRIDE if request.at_least else names.MIN_SIZE, now)
+    if other and not other.expired:
+        if request.at_least:
+            yield f"the override `{other.size}` wins over a minimum; `sizing unpin` clears it"
+        reason = decision.cluster.annotations.get(names.PIN_REASON, request.reason)
+        if reason != request.reason:
+            yield f"its two pins share one reason, so this replaces: {reason[:500]}"
+    if config and decision.count.nodes and not request.at_least:
+        fitting = config.size_for(decision.count.nodes).name
+        if config.is_smaller(request.size, than=fitting):
+            yield f"its {decision.count.nodes} nodes call for {fitting}, not {request.size}"
+    if fleet.situation.tagging and (request.at_least or request.lasts or request.now):
+        yield "HyperShift's sizer is on, and ignores --at-least, --for and --now"
 
 
 async def _wait(live: "LiveCluster", key: Key, request: _Request, timeout: Duration) -> None:
@@ -222,7 +238,10 @@ async def _unpin(source: Source, wanted: Key, at_least: bool, dry_run: bool) -> 
         await live.annotate(cluster, patch)
         fleet.set_cluster(key, unpinned := after(cluster, SetRecord(patch)))
         what = "override" if cleared == names.OVERRIDE else "minimum size"
-        _say(f"Cleared the {what if cleared in pins else 'remains of a pin'} of {key}.")
+        if cleared in pins:
+            _say(f"Cleared the {what} `{cluster.annotations[cleared][:100]}` of {key}.")
+        else:
+            _say(f"Cleared the remains of a pin of {key}.")
         _say(*(f"It {each}" for each in describe_pins(unpinned, snapshot.now)))
         _say(*what_next(look_ahead(fleet, snapshot.now), key))
 

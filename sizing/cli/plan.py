@@ -84,8 +84,9 @@ class _Plan:
         # HyperShift keeps a request when its annotation goes.
         self._after = total_requests(old | new for old, new in zip(before, after, strict=True))
         self._stuck = [key for key in keys if self._is_stuck(key)]
-        self._warnings = warnings + [
-            f"{key}: {problem.message}" for key in keys for problem in outlook.final[key].problems
+        self._warnings: list[tuple[Key | None, str]] = [
+            *((None, warning) for warning in warnings),
+            *((key, problem.message) for key in keys for problem in outlook.final[key].problems),
         ]
 
     def _is_stuck(self, key: Key) -> bool:
@@ -118,7 +119,10 @@ class _Plan:
                 when: {"memoryBytes": math.ceil(total["memory"]), "cpuCores": float(total["cpu"])}
                 for when, total in (("before", self._before), ("after", self._after))
             },
-            "warnings": self._warnings,
+            "warnings": [
+                {"cluster": key and str(key), "message": message} for key, message in self._warnings
+            ],
+            "hypershiftSizer": self._outlook.situation.tagging,
         }
 
     def lines(self) -> Iterator[str]:
@@ -155,8 +159,8 @@ class _Plan:
         )
         if outlook.situation.tagging:
             yield from labelled("Sizer", [HYPERSHIFT_IN_CHARGE])
-        for warning in self._warnings:
-            yield from paragraph(warning, rest="  ")
+        for key, message in self._warnings:
+            yield from paragraph(f"{key}: {message}" if key else message, rest="  ")
 
 
 def _round(amount: Fraction) -> str:

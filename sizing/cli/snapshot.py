@@ -47,13 +47,17 @@ def single_objects(source: Source) -> dict[Kind, Key]:
 
 @dataclass(slots=True)
 class Snapshot:
-    fleet: Fleet = field(default_factory=lambda: Fleet(Settings()))
+    source: Source
+    fleet: Fleet = field(init=False)
     now: float = 0
     labels: dict[Key, Mapping[str, str]] = field(default_factory=dict)
     lease: Lease | None = None
     ledger: Ledger | None = None
     # What was missing, and what that does to the answers.
     notes: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._assume(Settings())
 
     def add(self, kind: Kind, found: Any) -> None:
         """Kinds must come in the order of MODELS."""
@@ -118,9 +122,12 @@ class Snapshot:
         hint = f"did you mean {_some(suggested)}?" if suggested else "`sizing status` lists them"
         raise UserError(f"there is no HostedCluster {Key(namespace or '', wanted.name)}; {hint}")
 
+    def _assume(self, published: Settings) -> None:
+        self.fleet = Fleet(self.source.assumed(published))
+
     def _read_ledger(self, data: Mapping[str, str]) -> None:
         try:
-            self.fleet = Fleet(Settings.decode(data.get(SETTINGS_KEY, "")))
+            self._assume(Settings.decode(data.get(SETTINGS_KEY, "")))
         except ValueError:
             self.notes.append("the controller's flags are unknown, so the defaults are assumed")
         try:
@@ -154,7 +161,7 @@ def _from_dumps(source: Source) -> Snapshot:
     if kinds.HOSTED_CLUSTER.kind not in by_kind and kinds.CONFIG.kind not in by_kind:
         how = "make a dump with `kubectl get csc,hc,hcp,np -A -o yaml`"
         raise FileError(source.dumps[0], None, f"it holds no HostedCluster; {how}")
-    snapshot, singles = Snapshot(), single_objects(source)
+    snapshot, singles = Snapshot(source), single_objects(source)
     for kind, model in MODELS.items():
         for raw in _of_group(by_kind.get(kind.kind, ()), kind):
             found = read_object(model, raw)
@@ -167,6 +174,8 @@ def _from_dumps(source: Source) -> Snapshot:
                 )
     if not snapshot.fleet.pools and snapshot.labels:
         snapshot.notes.append("the dump holds no NodePools, so node counts may be too low")
+    if snapshot.fleet.stored_config is None:
+        snapshot.notes.append(f"the dump holds no {kinds.CONFIG.kind}; does the cluster?")
     snapshot.finish(time.time() if source.at is None else source.at)
     return snapshot
 

@@ -15,7 +15,9 @@ from sizing.cli.snapshot import Snapshot, take_snapshot
 from sizing.errors import UserError
 from sizing.policy.decision import State
 from sizing.policy.forecast import Outlook, look_ahead
+from sizing.policy.target import read_pins
 from sizing_api import names
+from sizing_api.meta import format_path
 from sizing_api.names import Key
 from sizing_api.selector import Selector
 from sizing_api.times import format_time
@@ -82,7 +84,16 @@ def cluster_data(outlook: Outlook, key: Key) -> dict[str, Any]:
         "target": decision.target,
         "state": decision.state.value,
         "eta": format_time(step.at) if step else None,
-        "pinReason": decision.cluster.annotations.get(names.PIN_REASON),
+        "pins": [
+            {
+                "kind": "override" if annotation == names.OVERRIDE else "minimum",
+                "size": pin.size,
+                "until": None if pin.until is None else format_time(pin.until),
+                "expired": pin.expired,
+                "reason": decision.cluster.annotations.get(names.PIN_REASON),
+            }
+            for annotation, pin in read_pins(decision.cluster, outlook.now).items()
+        ],
         "problems": [problem._asdict() for problem in decision.problems],
     }
 
@@ -126,9 +137,13 @@ class _Report:
             "config": {
                 "exists": stored is not None,
                 "valid": config is not None,
-                "problems": list(map(str, stored.verdict.errors)) if stored else [],
+                "problems": [
+                    {"field": format_path(error.path), "message": error.message}
+                    for error in (stored.verdict.errors if stored else ())
+                ],
             },
             "leader": self._snapshot.leader,
+            "leaseExists": self._snapshot.lease is not None,
             "hypershiftSizer": situation.tagging,
             "held": situation.held,
             "halted": situation.halted,

@@ -57,6 +57,12 @@ def read_pin(cluster: Cluster, annotation: str, now: float) -> Pin | None:
     return Pin(size, until, expired=until <= now)
 
 
+def read_pins(cluster: Cluster, now: float) -> dict[str, Pin]:
+    """By annotation, the override first."""
+    annotations = (names.OVERRIDE, names.MIN_SIZE)
+    return {each: pin for each in annotations if (pin := read_pin(cluster, each, now))}
+
+
 def choose_target(
     cluster: Cluster, current: str | None, count: Count, config: Config, now: float
 ) -> Target:

@@ -183,6 +183,35 @@ async def test_pin_wait_says_what_holds_it_and_now_goes_over_the_limit(world):
 
 
 @pytest.mark.own_process
+async def test_the_commands_warn_when_no_controller_would_act_or_a_pin_surprises(world):
+    await world.configure()
+    await world.add_cluster("a", 500)
+    assert "taken to be the defaults" in (await world.sizing("explain", "a"))[2]
+    controller = await world.start("--leader-elect")
+    await world.sized("large", "a")
+    assert (await world.sizing("pin", "a", "small", "--at-least", "--reason", "CRDs"))[2] == ""
+    controller.process.terminate()
+    await controller.exit_code()
+    code, _, err = await world.sizing("pin", "a", "small", "--reason", "cheaper")
+    assert code == 0
+    for warning in ("nobody renews the Lease", "replaces: CRDs", "500 nodes call for large"):
+        assert warning in " ".join(err.split())
+
+
+@pytest.mark.own_process
+@pytest.mark.parametrize(("groups", "allowed"), [([], False), (["a", "system:masters", "b"], True)])
+async def test_a_kubeconfig_that_impersonates_is_honoured(world, groups, allowed):
+    await world.configure()
+    await world.add_cluster("a", 1)
+    admin = json.loads(world.kubeconfig.read_text())["users"][0]["user"]
+    user = admin | {"as": "viewer", "as-groups": groups, "as-user-extra": {"a.example/b": ["c"]}}
+    server = world.server
+    world.kubeconfig = write_kubeconfig(world.folder / "k", server.url, user, server.certificate)
+    code, _, err = await world.sizing("pin", "a", "large", "--reason", "test")
+    assert (code == 0, 'User "viewer" cannot' in err) == (allowed, not allowed)
+
+
+@pytest.mark.own_process
 @pytest.mark.parametrize("answers", ["refuses", "hangs"])
 async def test_an_unreachable_server_is_one_line(world, answers):
     with socket.create_server(("127.0.0.1", 0)) as mute:

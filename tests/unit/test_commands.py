@@ -168,6 +168,25 @@ def test_validate_lists_every_problem_with_its_line_and_field(sizing, saved, for
     assert "did you mean `maximumRequestsInflight`?" in problems[1]["message"]
 
 
+@pytest.mark.parametrize(
+    "mistake", ["  transitionDelay: {increase: 1d}\n", "  - {name: 7, criteria: {from: 9}}\n"]
+)
+def test_one_mistake_hides_no_other_problem(sizing, saved, mistake):
+    text = SMALLEST.replace("{from: 0}", "{from: 0, to: 5}") + (
+        "    management: {nonRequestServingNodesPerZone: 1}\n"
+        "    effects: {kasGoMemLimit: 1GiB}\n"
+        "  - {name: more, criteria: {from: 6}}\n"
+        "MISTAKE  concurrency: {slidingWindow: 0s}\n"
+    )
+
+    def messages(content):
+        out = sizing("validate", "-o", "json", saved(content))[1]
+        return {problem["message"] for problem in json.loads(out)["problems"]}
+
+    others = messages(text.replace("MISTAKE", ""))
+    assert len(others) == 3 and others < messages(text.replace("MISTAKE", mistake))
+
+
 def test_strict_fails_on_warnings(sizing, saved):
     path = saved(SMALLEST + "  concurrency: {slidingWindow: 0s}\n")
     assert [sizing("validate", *flag, path)[0] for flag in ([], ["--strict"])] == [0, 1]
@@ -186,9 +205,18 @@ def test_status_gives_each_cluster_its_time(sizing):
         "target": "medium",
         "state": "Queued",
         "eta": "2026-06-01T12:07:00Z",
-        "pinReason": None,
+        "pins": [],
         "problems": [],
     }
+    assert rows["media"]["pins"] == [
+        {
+            "kind": "override",
+            "size": "large",
+            "until": "2026-06-01T15:57:00Z",
+            "expired": False,
+            "reason": "launch day",
+        }
+    ]
     assert [rows[name]["eta"] for name in ("billing", "frozen", "media")] == [None] * 3
     assert yaml.safe_load(sizing("status", "--from", DUMP, *AT, "-o", "yaml")[1]) == json.loads(out)
 
@@ -197,6 +225,32 @@ def test_status_gives_each_cluster_its_time(sizing):
 def test_status_can_be_narrowed(sizing, narrow, count):
     _, out, _ = sizing("status", "--from", DUMP, *AT, "-o", "json", *narrow)
     assert len(json.loads(out)["clusters"]) == count
+
+
+@pytest.mark.parametrize(
+    ("flag", "field", "expected"),
+    [
+        ("--effects", "state", "RolloutQueued"),
+        ("--no-effects", "state", "Settled"),
+        ("--controller-selector=a=b", "state", "NotSelected"),
+        ("--node-count-source=control-plane", "nodes", None),
+    ],
+)
+def test_the_controllers_flags_can_be_tried(sizing, edited_dump, flag, field, expected):
+    dump = edited_dump(lambda _, k: k["spec"]["sizes"][0]["effects"].update(kasGoMemLimit="2GiB"))
+    _, out, _ = sizing("explain", "billing", "--from", dump, *AT, "-o", "json", flag)
+    assert json.loads(out)[field] == expected
+
+
+def test_status_names_the_field_of_an_invalid_config(sizing, edited_dump):
+    dump = edited_dump(lambda _, config: config["spec"]["sizes"].pop())
+    (problem,) = json.loads(sizing("status", "--from", dump, "-o", "json")[1])["config"]["problems"]
+    assert problem["field"] == "spec.sizes[1].criteria" and "101 and up" in problem["message"]
+
+
+def test_a_dump_without_the_config_is_pointed_out(sizing, edited_dump):
+    dump = edited_dump(lambda _, config: config.update(kind="Other"))
+    assert "the dump holds no ClusterSizingConfiguration" in sizing("status", "--from", dump)[2]
 
 
 def annotate(target, **annotations):
@@ -214,6 +268,18 @@ def annotate(target, **annotations):
         (lambda _, k: k.update(kind="Other"), State.NO_CONFIG, "There is no ClusterSizing"),
         (lambda c, _: (c.pop("status"), c["metadata"].pop("labels")), State.NEW, "no size yet"),
         (lambda c, _: annotate(c, **{names.OVERRIDE: "large"}), State.QUEUED, "number 1 of 2"),
+        (
+            lambda c, _: annotate(
+                c, **{names.OVERRIDE: "large", names.OVERRIDE_UNTIL: "2020-01-01T00:00:00Z"}
+            ),
+            State.SETTLED,
+            "is ignored, even if it was set again",
+        ),
+        (
+            lambda c, _: c["status"].update(autoNode={"nodeCount": 50}),
+            State.DELAYED,
+            "has not recorded this need",
+        ),
         (lambda c, _: annotate(c, **{names.OVERRIDE: "Large"}), State.SETTLED, "did you mean"),
         (
             lambda c, k: (
@@ -269,7 +335,8 @@ def test_plan_claims_no_saving_from_a_request_that_is_only_removed(sizing, saved
 def test_plan_looks_past_a_hold_that_the_file_lacks_and_says_so(sizing, edited_dump):
     held = edited_dump(lambda _, config: annotate(config, **{names.HOLD: "true"}))
     plan = json.loads(sizing("plan", "-f", CONFIG, "--from", held, *AT, "-o", "json")[1])
-    assert plan["rollouts"] and "The fleet is held" in plan["warnings"][0]
+    assert plan["rollouts"] and "The fleet is held" in plan["warnings"][0]["message"]
+    assert [warning["cluster"] for warning in plan["warnings"]] == [None, "clusters/staging"]
 
 
 def test_plan_says_when_it_found_no_clusters(sizing):
