@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import Callable, Collection, Coroutine
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
@@ -94,19 +94,22 @@ class Controller:
             model: type[O],
             view: Callable[[O | Unreadable], V],
             on_change: Callable[[Key, V | None], None],
-            conditions: Collection[str] = (),
         ) -> Informer[O, V]:
-            skimmer = Skimmer(model, conditions)
+            skimmer = Skimmer(model)
             return Informer(
                 client, kind, model, view, self._waking(on_change), health, skimmer=skimmer
             )
 
-        clusters: Informer[HostedCluster, views.Cluster] = follow(
+        clusters: Informer[HostedCluster, views.Cluster] = Informer(
+            client,
             kinds.HOSTED_CLUSTER,
             HostedCluster,
             view_cluster,
-            self._set_cluster,
-            views.CONDITIONS_READ,
+            self._waking(self._set_cluster),
+            health,
+            skimmer=Skimmer(HostedCluster, views.CONDITIONS_READ),
+            # Only this one: its version guards each write, but nothing would catch a stale count.
+            may_lag=True,
         )
         self._informers: list[Informer[Any, Any]] = [
             self._config.informer,

@@ -54,6 +54,7 @@ class Informer(Generic[O, V]):
         only: Key | None = None,
         if_unreadable: str | None = None,
         skimmer: Skimmer | None = None,
+        may_lag: bool = False,
     ) -> None:
         self.kind = kind
         self.entries: dict[Key, Entry[V]] = {}
@@ -65,6 +66,7 @@ class Informer(Generic[O, V]):
         self._model = model
         self._event_model = WatchEvent[model]  # type: ignore[valid-type]
         self._skimmer = skimmer
+        self._may_lag = may_lag
         self._view = view
         self._on_change = on_change
         self._on_health = on_health
@@ -165,7 +167,7 @@ class Informer(Generic[O, V]):
             timeout=seconds + _WATCH_GRACE_SECONDS,
         ) as response:
             self._set_error(None)
-            await read_lines(response, self._hear)
+            await read_lines(response, self._hear, may_lag=self._may_lag)
         if time.monotonic() - started < 1:
             if self._failures > 1:
                 self._version = None  # lists may still work

@@ -13,7 +13,9 @@ _GATHER_SECONDS = 0.05
 _BACKLOG_BYTES = 128 * 1024
 
 
-async def read_lines(response: aiohttp.ClientResponse, handle: Callable[[bytes], None]) -> None:
+async def read_lines(
+    response: aiohttp.ClientResponse, handle: Callable[[bytes], None], *, may_lag: bool
+) -> None:
     rest, burst_until = b"", 0.0
     while chunk := await response.content.readany():
         rest, start = rest + chunk, 0
@@ -21,7 +23,8 @@ async def read_lines(response: aiohttp.ClientResponse, handle: Callable[[bytes],
             if end > start:
                 handle(rest[start:end])
             start = end + 1
-        if not (rest := rest[start:]):
+        rest = rest[start:]
+        if may_lag and not rest:
             now = time.monotonic()
             if now < burst_until and len(chunk) < _BACKLOG_BYTES:
                 await _gather(response)

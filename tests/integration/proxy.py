@@ -85,6 +85,10 @@ class Proxy:
     def heal(self):
         self.before, self.after, self.lag = (lambda call: None), (lambda call: False), (lambda c: 0)
 
+    def once_stored(self, matches, act):
+        """Act after a write that the server took. A refused one may precede it."""
+        self.after = lambda call: call.is_write and call.status < 300 and matches(call) and act()
+
     def writes(self, *what):
         return [call for call in self.calls if call.is_write and (not what or call.what in what)]
 

@@ -236,7 +236,7 @@ async def test_a_restart_long_after_a_crash_between_writes_takes_a_new_slot(worl
     controller = await world.start(via=proxy)
     await world.sized("small", "a")
     await world.set_health("a")
-    proxy.after = lambda call: b'"reason": "medium"' in call.body and not controller.kill()
+    proxy.once_stored(lambda call: b'"reason": "medium"' in call.body, controller.kill)
     await world.scale("a", 50)
     await eventually(lambda: world.state("a", names.COMPUTED) == ("True", "medium"))
     (crashed,) = (await world.ledger())["slots"]

@@ -55,12 +55,11 @@ async def test_kill_9_after_each_kind_of_write(world, write):
     proxy = await world.proxy()
     chosen, controller = await running_fleet(world, 4, via=proxy, window="5s")
 
-    def kill(call):
+    def is_the_one(call):
         waiting = call.what == "status" and b"will transition" in call.body
-        if call.is_write and write == ("notice" if waiting else call.what):
-            controller.kill()
+        return write == ("notice" if waiting else call.what)
 
-    proxy.after = kill
+    proxy.once_stored(is_the_one, controller.kill)
     await grow(world, chosen)
     assert await controller.exit_code() == -9
     await world.start()
@@ -74,7 +73,7 @@ async def test_kill_9_after_each_write_of_a_takeover(world, write):
     await world.add_cluster("a", 50, up=True, annotations=theirs)
     await world.size_as_hypershift("a", "small")
     proxy = await world.proxy()
-    proxy.after = lambda call: call.what == write and not controller.kill()
+    proxy.once_stored(lambda call: call.what == write, lambda: controller.kill())
     controller = await world.start(via=proxy, wait=False)
     assert await controller.exit_code() == -9
     await world.start()

@@ -38,7 +38,7 @@ async def read(pieces, *, cut=False):
         aiohttp.ClientSession() as session,
         session.get(server.make_url("/")) as response,
     ):
-        await read_lines(response, handle)
+        await read_lines(response, handle, may_lag=True)
     return lines
 
 
