@@ -74,6 +74,7 @@ class Informer(Generic[O, V]):
         self._query = {"fieldSelector": f"metadata.name={only.name}"} if only else {}
         self._if_unreadable = if_unreadable
         self._version: str | None = None  # None: list first
+        self._gone: set[str] = set()  # uids whose deletion the watch has yet to bring
         self._failures = 0
         self._reported_status: int | None = None
 
@@ -116,6 +117,7 @@ class Informer(Generic[O, V]):
         if body := await self._client.get(self.kind, key):
             self.absorb(body, even_if_new=even_if_new)
         elif before and self.entries.get(key) is before:
+            self._gone.add(before.uid)
             self._remove(key)
 
     async def read_ahead(self) -> None:
@@ -147,6 +149,7 @@ class Informer(Generic[O, V]):
                 or is_newer(entry.version, cached.version)
             ):
                 self._store(key, entry)
+        self._gone.clear()
         self._version, self.synced, self.last_contact = version, True, time.monotonic()
         self._on_health()
 
@@ -167,26 +170,28 @@ class Informer(Generic[O, V]):
             timeout=seconds + _WATCH_GRACE_SECONDS,
         ) as response:
             self._set_error(None)
-            await read_lines(response, self._hear, may_lag=self._may_lag)
+            await read_lines(response, self._hear)
         if time.monotonic() - started < 1:
             if self._failures > 1:
                 self._version = None  # lists may still work
             raise RequestError(f"the watch of {self.kind.resource} ended at once")
         self.last_contact, self._failures = time.monotonic(), 0
 
-    def _hear(self, line: bytes) -> None:
-        self._handle(line)
+    def _hear(self, line: bytes) -> bool:
+        noise = self._handle(line)
         self.last_contact, self._failures = time.monotonic(), 0
+        return noise and self._may_lag
 
-    def _handle(self, line: bytes) -> None:
+    def _handle(self, line: bytes) -> bool:
+        """Returns whether it was someone else's update that left the view as it was."""
         skimmed = self._skimmer.skim(line) if self._skimmer else None
         cached = self.entries.get(skimmed.key) if skimmed else None
         if not skimmed or not cached:
             self._decode(line)
-            return
+            return False
         self._version = skimmed.version
         if is_newer(cached.version, skimmed.version):
-            return  # the reply to a later write came first
+            return False  # the reply to a later write came first
         if cached.version != skimmed.version and cached.digest != skimmed.digest:
             self._decode(line)
         entry = self.entries[skimmed.key]
@@ -195,6 +200,7 @@ class Informer(Generic[O, V]):
             self.entries[skimmed.key] = replace(
                 entry, version=skimmed.version, digest=skimmed.digest
             )
+        return cached.version != skimmed.version and entry.view is cached.view
 
     def _decode(self, line: bytes) -> None:
         found: O | Unreadable
@@ -215,6 +221,7 @@ class Informer(Generic[O, V]):
         metadata = found.metadata
         self._version = metadata.resource_version or self._version
         if type_ == "DELETED":
+            self._gone.discard(metadata.uid)
             if (cached := self.entries.get(metadata.key)) and cached.uid == metadata.uid:
                 self._remove(metadata.key)
         elif type_ != "BOOKMARK":
@@ -226,7 +233,7 @@ class Informer(Generic[O, V]):
 
     def _put(self, key: Key, entry: Entry[V]) -> None:
         cached = self.entries.get(key)
-        if cached is None or is_newer(entry.version, cached.version):
+        if entry.uid not in self._gone and (not cached or is_newer(entry.version, cached.version)):
             self._store(key, entry)
 
     def _store(self, key: Key, entry: Entry[V]) -> None:

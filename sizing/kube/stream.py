@@ -6,27 +6,28 @@ from collections.abc import Callable
 
 import aiohttp
 
-# Waking up costs more than the event does, so in a burst we let a few of them gather.
+# Waking up costs more than dropping an event does, so in a burst of noise we let a few gather.
 _BURST_SECONDS = 0.1
 _GATHER_SECONDS = 0.05
 # After a read this large more is waiting, and a rest would make us fall behind.
 _BACKLOG_BYTES = 128 * 1024
 
 
-async def read_lines(
-    response: aiohttp.ClientResponse, handle: Callable[[bytes], None], *, may_lag: bool
-) -> None:
+async def read_lines(response: aiohttp.ClientResponse, handle: Callable[[bytes], bool]) -> None:
+    """`handle` returns whether the line was noise, after which the next may come a little late."""
     rest, burst_until = b"", 0.0
     while chunk := await response.content.readany():
-        rest, start = rest + chunk, 0
+        rest, start, noise = rest + chunk, 0, len(chunk) < _BACKLOG_BYTES
         while (end := rest.find(b"\n", start)) >= 0:
             if end > start:
-                handle(rest[start:end])
+                noise &= handle(rest[start:end])
             start = end + 1
         rest = rest[start:]
-        if may_lag and not rest:
+        if not noise:
+            burst_until = 0.0
+        elif not rest:
             now = time.monotonic()
-            if now < burst_until and len(chunk) < _BACKLOG_BYTES:
+            if now < burst_until:
                 await _gather(response)
             burst_until = now + _BURST_SECONDS
 

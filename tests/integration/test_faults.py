@@ -109,6 +109,19 @@ async def test_watches_that_go_silent_with_the_socket_open(world):
     assert await controller.probe("/healthz") == 200
 
 
+async def test_a_late_event_does_not_bring_back_a_cluster_that_was_found_deleted(world):
+    proxy = await world.proxy()
+    (name,), controller = await running_fleet(world, 1, via=proxy, increase="0s", window="1h")
+    proxy.lag = lambda call: 3 if call.path.endswith("hostedclusters") else 0
+    await world.annotate(name, {names.PIN_REASON: "late"})
+    await world.stays_quiet(0.5)  # so that the deletion reaches the controller separately
+    await world.delete(kinds.HOSTED_CLUSTER, world.key(name))
+    await world.add_cluster("behind-the-late-events", 1)
+    await world.scale(name, 50)
+    await world.sized("small", "behind-the-late-events")
+    assert [entry["state"] for entry in controller.logs("decided")].count("Queued") == 1
+
+
 @pytest.mark.parametrize("change", ["paused", "deleted", "replaced"])
 async def test_no_write_lands_on_a_cluster_that_changed_unseen(world, change):
     proxy = await world.proxy()
@@ -505,3 +518,14 @@ async def test_emoji_and_control_characters_in_names_that_we_echo(world):
     (event,) = await eventually(lambda: world.events("a", "UnknownOverride"))
     assert odd in event["note"]
     await world.settles()
+
+
+async def test_a_controller_that_starts_during_a_pause_does_not_trust_a_shrinks_clock(world):
+    await world.configure(decrease="1h")
+    await world.add_cluster("a", 1, spec={"pausedUntil": "true"})
+    await world.size_as_hypershift("a", "medium", needs="small")
+    controller = await world.start()
+    await eventually(lambda: controller.logs("decided"))
+    await world.patch("a", {"spec": {"pausedUntil": None}})
+    await world.waits("a", "TransitionDelayNotElapsed")
+    assert world.size("a") == "medium"
