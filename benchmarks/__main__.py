@@ -31,6 +31,7 @@ _ROWS = {
     "CPU in a storm": "{stormCpuSeconds:.1f} s of {stormSeconds:.0f}",
     "Storm writes, resizes": "{stormWrites:,.0f}, {stormResizes:.0f}",
     "  for each waiting cluster": "{stormWritesEachWaiting:.2f}",
+    "  Events": "{stormEvents:,.0f}",
     "Unrelated update, CPU": "{unrelatedUpdateCpuMs:.2f} ms",
     "  one on its own": "{loneUpdateCpuMs:.2f} ms",
     "  reconciles": "{unrelatedUpdateReconciles:.0f}",

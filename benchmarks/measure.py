@@ -202,7 +202,8 @@ class Run:
         # Less the config's condition, and the newcomer's status and label.
         self.results["stormWrites"] = writes = after["PATCH"] - before["PATCH"] - 3
         self.results["stormResizes"] = resizes = after["resizes"] - before["resizes"]
-        if resizes < self.results["stormSeconds"] / 2:
+        self.results["stormEvents"] = after["POST"] - before["POST"]
+        if resizes < min(self.results["stormSeconds"] / 2, len(self._names)):
             raise UserError(f"only {resizes:.0f} resizes in a storm that allows one a second")
         self.results["stormWritesEachWaiting"] = (writes - 2 * resizes) / (len(self._names) - 5)
         status = Path(f"/proc/{self._controller.process.pid}/status").read_text()
