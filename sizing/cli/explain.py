@@ -29,7 +29,10 @@ def explain(cluster: Key, output: str | None, **where: Any) -> None:
     snapshot = take_snapshot(source)
     key = snapshot.find(cluster, source.namespace)
     outlook = look_ahead(snapshot.fleet, snapshot.now)
-    sections = explain_cluster(outlook, key, snapshot.fleet.pools_of(key))
+    hypothetical = outlook.situation.settings != snapshot.published
+    sections = explain_cluster(
+        outlook, key, snapshot.fleet.pools_of(key), hypothetical=hypothetical
+    )
     snapshot.print_notes()
     if output:
         explained = {title.lower(): sentences for title, sentences in sections.items()}

@@ -25,12 +25,16 @@ _PINS = {names.OVERRIDE: "pinned to", names.MIN_SIZE: "pinned to at least"}
 _RECENT = 5
 
 
-def explain_cluster(outlook: Outlook, key: Key, pools: Collection[Pool]) -> dict[str, list[str]]:
+def explain_cluster(
+    outlook: Outlook, key: Key, pools: Collection[Pool], *, hypothetical: bool
+) -> dict[str, list[str]]:
+    """`hypothetical` if the flags are not known to be the controller's."""
     decision = outlook.decisions[key]
+    unrecorded = () if hypothetical else _unrecorded(decision, outlook)
     sections = {
         "Nodes": _nodes(decision, pools, outlook.situation.settings.node_count_source),
         "Target": _target(decision, outlook),
-        "Next": (*what_next(outlook, key), *_unrecorded(decision, outlook)),
+        "Next": (*what_next(outlook, key), *unrecorded),
         "Effects": _effects(decision, outlook),
         "History": _history(decision.cluster, outlook),
         "Fix": (problem.message for problem in decision.problems),
@@ -50,7 +54,8 @@ def describe_halt(outlook: Outlook) -> str:
     return (
         f"Rollouts are halted: {', '.join(map(str, outlook.casualties))} have been unhealthy for "
         f"{span(outlook.situation.settings.halt_after.whole_seconds)} since their effects changed. "
-        "Correct the configuration, which reaches them first, or repair them."
+        "Correct the configuration, which reaches them first, or repair them. Effects that have "
+        "felled two of them don't count as a correction."
     )
 
 
@@ -79,7 +84,7 @@ def _nodes(decision: Decision, pools: Collection[Pool], source: CountSource) -> 
     else:
         yield f"Its control plane reports {count.reported}."
     if source is not CountSource.LARGER:
-        yield f"The controller runs with --node-count-source={source}."
+        yield f"This goes by --node-count-source={source}."
     if count.nodes is None:
         yield "So the count is unknown, which is not the same as zero."
     elif source is CountSource.LARGER and None not in (count.reported, count.pooled):
@@ -212,7 +217,7 @@ def _why_waiting(decision: Decision, outlook: Outlook, config: Config) -> Iterat
 def _effects(decision: Decision, outlook: Outlook) -> Iterator[str]:
     config, effects = outlook.situation.config, decision.effects
     if not outlook.situation.settings.effects:
-        yield "The controller runs with --no-effects, and leaves them as they are."
+        yield "With --no-effects, they are left as they are."
     size = config and config.sizes.get(decision.keeps or "")
     if not effects or not size:
         return

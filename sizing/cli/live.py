@@ -63,7 +63,7 @@ class LiveCluster:
             )
         if snapshot.lease and not snapshot.leader:
             snapshot.notes.append(
-                "nobody renews the Lease; while the controller is down, no size changes"
+                "nobody renews the Lease: the controller is down, or runs without --leader-elect"
             )
 
     async def _read(self) -> Snapshot:

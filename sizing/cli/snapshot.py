@@ -49,6 +49,7 @@ def single_objects(source: Source) -> dict[Kind, Key]:
 class Snapshot:
     source: Source
     fleet: Fleet = field(init=False)
+    published: Settings = field(init=False)
     now: float = 0
     labels: dict[Key, Mapping[str, str]] = field(default_factory=dict)
     lease: Lease | None = None
@@ -123,7 +124,7 @@ class Snapshot:
         raise UserError(f"there is no HostedCluster {Key(namespace or '', wanted.name)}; {hint}")
 
     def _assume(self, published: Settings) -> None:
-        self.fleet = Fleet(self.source.assumed(published))
+        self.published, self.fleet = published, Fleet(self.source.assumed(published))
 
     def _read_ledger(self, data: Mapping[str, str]) -> None:
         try:

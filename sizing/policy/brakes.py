@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from sizing.policy.effects import Record
@@ -61,12 +61,26 @@ def as_casualty(cluster: Cluster, record: Record, settings: Settings) -> Casualt
     )
 
 
-def is_repair(casualty: Casualty | None, digest: str, counted: Collection[Casualty]) -> bool:
-    """Whether these effects may pass a halt. Those that felled a later cluster are no repair."""
+def harmful_effects(casualties: Iterable[Casualty]) -> dict[str, int]:
+    """Digests that have felled enough clusters for a halt, each with when the latest began to."""
+    times: dict[str, list[int]] = {}
+    for casualty in casualties:
+        times.setdefault(casualty.cause, []).append(casualty.changed_at)
+    return {
+        cause: sorted(changed)[-CASUALTIES_THAT_HALT]
+        for cause, changed in times.items()
+        if cause and len(changed) >= CASUALTIES_THAT_HALT
+    }
+
+
+def is_repair(
+    casualty: Casualty | None, digest: str, harmful: Mapping[str, int], now: float
+) -> bool:
+    """Whether these effects may pass a halt. Those that felled later clusters are no repair."""
     return (
         casualty is not None
-        and casualty in counted
-        and not any(c.cause == digest and c.changed_at > casualty.changed_at for c in counted)
+        and casualty.counts_at <= now
+        and harmful.get(digest, 0) <= casualty.changed_at
     )
 
 

@@ -1,5 +1,6 @@
 """What the rules are given, and what they conclude about one cluster."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum, StrEnum
 
@@ -22,12 +23,9 @@ class Situation:
     settings: Settings
     config: Config | None = None
     held: bool = False
-    halted_by: frozenset[Casualty] = frozenset()
+    halted: bool = False
+    harmful: Mapping[str, int] = field(default_factory=dict)  # during a halt
     tagging: bool = False
-
-    @property
-    def halted(self) -> bool:
-        return bool(self.halted_by)
 
 
 class State(StrEnum):

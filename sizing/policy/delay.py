@@ -21,9 +21,12 @@ def stored_clock(cluster: Cluster, current: str | None, config: Config) -> Clock
     if required.reason in config.sizes:
         direction = config.direction(current, required.reason)
     # A config edit may have reordered or removed the sizes; the message still has the old answer.
-    if pending := cluster.true_condition(names.PENDING):
-        direction = next((d for d in Direction if f"to {d} in" in pending.message), direction)
-    return Clock(required.reason, direction, required.time)
+    return Clock(required.reason, stated_direction(cluster) or direction, required.time)
+
+
+def stated_direction(cluster: Cluster) -> Direction | None:
+    pending = cluster.true_condition(names.PENDING)
+    return next((d for d in Direction if pending and f"to {d} in" in pending.message), None)
 
 
 def run_clock(

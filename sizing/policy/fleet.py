@@ -14,6 +14,7 @@ from sizing.policy import brakes
 from sizing.policy.config import Direction
 from sizing.policy.decide import decide
 from sizing.policy.decision import SKIPPED, Decision, Need, Situation
+from sizing.policy.delay import stated_direction
 from sizing.policy.effects import Record
 from sizing.policy.ledger import Disruption, Ledger, Slot, expiry
 from sizing.policy.queue import SlotQueue, fits, free_slots
@@ -115,8 +116,9 @@ class Fleet:
         """For a new process. While a cluster is skipped, a break in its need is not recorded."""
         self.touch(self.refresh(now))
         for key, decision in self.decisions.items():
-            growing = decision.clock and decision.clock.direction is Direction.INCREASE
-            if decision.state in SKIPPED and not growing:
+            clock = decision.clock
+            direction = clock.direction if clock else stated_direction(decision.cluster)
+            if decision.state in SKIPPED and direction is not Direction.INCREASE:
                 self.decisions[key] = replace(decision, clock=None, clock_known=True)
 
     def withdraw(self, key: Key) -> None:
@@ -142,9 +144,7 @@ class Fleet:
 
     def refresh(self, now: float) -> list[Key]:
         """Decide again for each cluster whose inputs changed or whose time has come."""
-        halted_by = frozenset(self.casualties(now).values() if now >= self._halt_time else ())
-        if halted_by != self.situation.halted_by:
-            self._set_situation(replace(self.situation, halted_by=halted_by))
+        self._follow_halt(now)
         while self._timers and self._timers[0][0] <= now:
             time, key = heapq.heappop(self._timers)
             if self._wake_times.get(key) == time:
@@ -255,6 +255,21 @@ class Fleet:
         if situation != self.situation:
             self.situation = situation
             self._dirty.update(self.clusters)
+
+    def _follow_halt(self, now: float) -> None:
+        if (halted := now >= self._halt_time) != self.situation.halted:
+            self._set_situation(replace(self.situation, halted=halted))
+        old = self.situation.harmful
+        new = brakes.harmful_effects(self.casualties(now).values()) if halted else {}
+        if new != old:
+            self.situation = replace(self.situation, harmful=new)
+            self._dirty.update(
+                key
+                for key, casualty in self._casualties.items()
+                for digest in old.keys() | new.keys()
+                if brakes.is_repair(casualty, digest, old, now)
+                != brakes.is_repair(casualty, digest, new, now)
+            )
 
     def _set_timer(self, key: Key, time: float | None) -> None:
         if time is None:

@@ -47,7 +47,7 @@ def with_effects(
         # If the record shows these effects, the slot was used and this is a new disruption.
         earlier = last_slot if record.digest != size.effects_digest else None
     finishing_resize = earlier is not None and earlier.kind is Disruption.RESIZE
-    repairs = brakes.is_repair(effects.casualty, size.effects_digest, situation.halted_by)
+    repairs = brakes.is_repair(effects.casualty, size.effects_digest, situation.harmful, now)
     if held and not finishing_resize:
         waits = State.HELD
     elif situation.halted and not finishing_resize and not repairs:
@@ -109,6 +109,6 @@ def effect_problems(decision: Decision, config: Config) -> Iterator[Problem]:
             # It names no size, so that a resize doesn't report it again.
             yield Problem(
                 "EffectOverridden",
-                f"Someone else set {key} to `{value[:100]}`, which wins over any size's value. "
+                f"Someone else set {key} to `{value[:100]}`, so we leave it as it is. "
                 "Remove the annotation to have it follow the size.",
             )

@@ -242,6 +242,12 @@ def test_the_controllers_flags_can_be_tried(sizing, edited_dump, flag, field, ex
     assert json.loads(out)[field] == expected
 
 
+def test_a_need_that_comes_from_a_tried_flag_is_not_missed_in_the_conditions(sizing, edited_dump):
+    dump = edited_dump(lambda c, _: c["status"].update(autoNode={"nodeCount": 50}))
+    _, out, _ = sizing("explain", "billing", "--from", dump, *AT, "--node-count-source=node-pools")
+    assert "(Delayed)" in out and "recorded" not in out
+
+
 def test_status_names_the_field_of_an_invalid_config(sizing, edited_dump):
     dump = edited_dump(lambda _, config: config["spec"]["sizes"].pop())
     (problem,) = json.loads(sizing("status", "--from", dump, "-o", "json")[1])["config"]["problems"]

@@ -203,6 +203,37 @@ def test_a_revert_reaches_the_casualties_though_an_ill_bystander_has_those_effec
     assert [world.effects(name) for name in "ab"] == [{MEMORY: "memory=3Gi"}] * 2
 
 
+def test_one_ill_cluster_that_has_the_revert_does_not_keep_it_from_the_others():
+    world = running("abcd").configure(**paced("1Mi")).wait(2500).configure(**paced()).wait(510)
+    assert [name for name, _ in world.disruptions()] == list("abca")
+    for name in "abc":
+        world.change(name, unhealthy_since=int(world.now))
+    assert [name for name, _ in world.wait(9999).disruptions()] == list("abcabc")
+
+
+def test_a_correction_is_not_blamed_for_casualties_that_have_yet_to_recover():
+    world = running("cdea").add("b", 1).bring_up("b")
+    for name in "ab":
+        world.annotate(name, {names.HOLD: "true"})
+    world.configure(**paced("1Mi", limit=5)).wait(10).annotate("a", {names.HOLD: None})
+    world.annotate("b", {names.HOLD: None}).annotate("c", {names.HOLD: "true"})
+    for name in "abc":
+        world.change(name, unhealthy_since=int(world.now))
+    world.wait(1000).configure(**paced("3Gi", limit=5)).wait(1000).annotate("c", {names.HOLD: None})
+    assert [world.effects(name) for name in "abc"] == [{MEMORY: "memory=3Gi"}] * 3
+
+
+def test_the_work_of_a_halt_grows_linearly_with_its_casualties():
+    def decisions(count):
+        chosen = [f"c{number}" for number in range(count)]
+        world = running(chosen).configure(effects=effects("1Mi"))
+        for name in chosen:
+            world.wait(1).change(name, unhealthy_since=int(world.now))
+        return world.wait(2000).configure(**paced(limit=5)).wait(10**6).fleet.revision
+
+    assert decisions(80) < 2.5 * decisions(40)
+
+
 def test_a_late_casualty_gets_the_correction_once_it_counts():
     world = running("abcd", limit=3).configure(**paced("1Mi", limit=3))
     world.change("a", unhealthy_since=START).change("b", unhealthy_since=START).wait(2000)

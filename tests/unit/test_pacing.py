@@ -197,14 +197,16 @@ def test_a_need_that_went_away_under_an_invalid_config_restarts_the_clock():
     assert world.disruptions() == [("b", 100), ("a", 190)]
 
 
-@pytest.mark.parametrize("brake", ["pause", "invalid config"])
+BRAKES = {
+    "pause": lambda world: world.change("a", paused_until="true"),
+    "invalid config": lambda world: world.configure({"sizes": []}),
+}
+
+
+@pytest.mark.parametrize("brake", BRAKES)
 @pytest.mark.parametrize("restart", [False, True])
 def test_a_break_in_the_need_that_could_not_be_written_is_not_lost_in_a_restart(brake, restart):
-    world = delayed().add("a", 50).scale("a", 1).wait(10)
-    if brake == "pause":
-        world.change("a", paused_until="true")
-    else:
-        world.configure({"sizes": []})
+    world = BRAKES[brake](delayed().add("a", 50).scale("a", 1).wait(10))
     world.scale("a", 50).wait(190).scale("a", 1)
     if restart:
         world.restart()
@@ -212,6 +214,8 @@ def test_a_break_in_the_need_that_could_not_be_written_is_not_lost_in_a_restart(
     assert world.wait(999).disruptions() == [("a", 300)]
 
 
-def test_growth_keeps_its_clock_through_a_restart_during_a_pause():
-    world = delayed().add("a", 1).scale("a", 50).change("a", paused_until="true").wait(50)
-    assert world.restart().change("a", paused_until=None).wait(999).disruptions() == [("a", 100)]
+@pytest.mark.parametrize("brake", BRAKES)
+def test_growth_keeps_its_clock_through_a_restart_under_a_brake(brake):
+    world = BRAKES[brake](delayed().add("a", 1).scale("a", 50)).wait(50).restart()
+    world.change("a", paused_until=None).configure(increase="100s")
+    assert world.wait(999).disruptions() == [("a", 100)]
