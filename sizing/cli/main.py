@@ -11,17 +11,7 @@ import click
 from sizing.errors import UserError
 from sizing.text import printable
 
-_COMMANDS = {
-    "status": "status",
-    "explain": "explain",
-    "plan": "plan",
-    "validate": "validate",
-    "pin": "pin",
-    "unpin": "pin",
-    "run": "run",
-    "demo": "demo",
-    "completion": "completion",
-}
+_COMMANDS = ("status", "explain", "plan", "validate", "pin", "unpin", "run", "demo", "completion")
 
 
 class _Commands(click.Group):
@@ -31,7 +21,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        module = importlib.import_module(f"sizing.cli.{_COMMANDS[cmd_name]}")
+        module = importlib.import_module(f"sizing.cli.{cmd_name}")
         command: click.Command = getattr(module, cmd_name)
         return command
 

@@ -82,3 +82,8 @@ def print_data(data: Any, output_format: str) -> None:
 
 def warn(message: str) -> None:
     print(f"warning: {printable(message)}", file=sys.stderr)
+
+
+def say(*sentences: str) -> None:
+    for sentence in sentences:
+        print(*paragraph(sentence, rest="  "), sep="\n", flush=True)

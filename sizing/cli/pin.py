@@ -1,4 +1,4 @@
-"""`sizing pin` and `sizing unpin`: fix a cluster's size, or its minimum."""
+"""`sizing pin`: fix a cluster's size, or its minimum."""
 
 import asyncio
 import time
@@ -11,7 +11,7 @@ import click
 from sizing.cli import flags
 from sizing.cli.explanation import describe_pins, what_next
 from sizing.cli.flags import Source
-from sizing.cli.output import paragraph, print_data, span, warn
+from sizing.cli.output import print_data, say, span, warn
 from sizing.errors import UserError
 from sizing.policy.decision import State
 from sizing.policy.effects import Patch
@@ -133,8 +133,8 @@ async def _pin(
             return
         await live.annotate(cluster, annotations)
         fleet.set_cluster(key, pinned := after(cluster, SetRecord(annotations)))
-        _say(*(f"{key} {each}" for each in describe_pins(pinned, snapshot.now)))
-        _say(*what_next(look_ahead(fleet, snapshot.now), key))
+        say(*(f"{key} {each}" for each in describe_pins(pinned, snapshot.now)))
+        say(*what_next(look_ahead(fleet, snapshot.now), key))
         if timeout:
             await _wait(live, key, request, timeout)
 
@@ -167,7 +167,7 @@ async def _wait(live: "LiveCluster", key: Key, request: _Request, timeout: Durat
         effects_wait = decision.effects and decision.effects.waits and not outlook.situation.tagging
         labelled = decision.cluster.label == decision.size
         if labelled and _satisfies(decision.size, request, outlook) and not effects_wait:
-            _say(f"{key} is {decision.size}.")
+            say(f"{key} is {decision.size}.")
             return
         steps = outlook.steps_of.get(key, ())
         due = next((step.at for step in steps if _satisfies(step.to, request, outlook)), None)
@@ -193,59 +193,3 @@ def _satisfies(size: str | None, request: _Request, outlook: Outlook) -> bool:
     if request.at_least and config and size and {size, request.size} <= config.sizes.keys():
         return not config.is_smaller(size, than=request.size)
     return size == request.size
-
-
-@click.command()
-@click.argument("cluster", metavar="NS/NAME", type=flags.CLUSTER)
-@click.option("--at-least", is_flag=True, help="Clear only the minimum size.")
-@click.option("--dry-run", is_flag=True, help="Only print the annotations to remove, as YAML.")
-@flags.live_fleet_flags
-def unpin(cluster: Key, at_least: bool, dry_run: bool, **where: Any) -> None:
-    """Clear a cluster's override, or its minimum.
-
-    Without --at-least it clears the override or, if there is none, the minimum.
-
-    \b
-    Examples:
-      sizing unpin clusters/payments
-      sizing unpin clusters/payments --at-least
-    """
-    asyncio.run(_unpin(Source(**where).narrowed_to(cluster), cluster, at_least, dry_run))
-
-
-async def _unpin(source: Source, wanted: Key, at_least: bool, dry_run: bool) -> None:
-    from sizing.cli.live import connect
-
-    async with connect(source) as live:
-        snapshot = await live.snapshot()
-        snapshot.print_notes()
-        key, fleet = snapshot.find(wanted, source.namespace), snapshot.fleet
-        cluster = fleet.clusters[key]
-        pins = [annotation for annotation in names.PIN_EXPIRY if annotation in cluster.annotations]
-        cleared = names.MIN_SIZE if at_least or names.OVERRIDE not in pins else names.OVERRIDE
-        removed = [cleared, names.PIN_EXPIRY[cleared]]
-        if cleared in pins or not pins:
-            removed.append(names.PIN_NOW)
-        if set(pins) <= {cleared}:
-            removed.append(names.PIN_REASON)
-        patch: Patch = {name: None for name in removed if name in cluster.annotations}
-        if dry_run:
-            print_data({"metadata": {"annotations": patch}}, "yaml")
-            return
-        if not patch:
-            _say(f"{key} has no {'minimum size' if at_least else 'pin'}.")
-            return
-        await live.annotate(cluster, patch)
-        fleet.set_cluster(key, unpinned := after(cluster, SetRecord(patch)))
-        what = "override" if cleared == names.OVERRIDE else "minimum size"
-        if cleared in pins:
-            _say(f"Cleared the {what} `{cluster.annotations[cleared][:100]}` of {key}.")
-        else:
-            _say(f"Cleared the remains of a pin of {key}.")
-        _say(*(f"It {each}" for each in describe_pins(unpinned, snapshot.now)))
-        _say(*what_next(look_ahead(fleet, snapshot.now), key))
-
-
-def _say(*sentences: str) -> None:
-    for sentence in sentences:
-        print(*paragraph(sentence, rest="  "), sep="\n", flush=True)
