@@ -87,7 +87,8 @@ class Informer(Generic[O, V]):
     async def run(self, watchdog: Watchdog) -> None:
         while True:
             try:
-                if self._version is None:
+                # A deletion that a whole watch didn't bring may have been a false 404.
+                if self._version is None or self._gone:
                     await self._list(watchdog)
                 watchdog.expect(_STUCK_SECONDS)
                 await self._watch()

@@ -122,6 +122,17 @@ async def test_a_late_event_does_not_bring_back_a_cluster_that_was_found_deleted
     assert [entry["state"] for entry in controller.logs("decided")].count("Queued") == 1
 
 
+async def test_a_false_404_does_not_hide_a_cluster_for_good(world):
+    proxy = await world.proxy()
+    chosen, controller = await running_fleet(world, 1, via=proxy)
+    proxy.before = lambda call: status_reply(404) if call.cluster else None
+    await grow(world, chosen)
+    await controller.reaches("sizing_clusters", None)
+    proxy.heal()
+    proxy.cut_watches()
+    await each_grew_once(world, chosen)
+
+
 @pytest.mark.parametrize("change", ["paused", "deleted", "replaced"])
 async def test_no_write_lands_on_a_cluster_that_changed_unseen(world, change):
     proxy = await world.proxy()
