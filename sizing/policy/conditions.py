@@ -98,8 +98,9 @@ def _report_effects(
 ) -> None:
     old, effects = conditions.get(names.EFFECTS_APPLIED), decision.effects
     if effects and effects.waits and effects.since:
-        if effects.waits is not State.ROLLOUT_QUEUED or blocked or now < effects.not_before:
-            slowed = effects.waits is State.ROLLOUT_QUEUED and now < effects.not_before
+        queued = effects.waits is State.ROLLOUT_QUEUED
+        slowed = queued and now < effects.not_before
+        if slowed or blocked or not queued:
             reason, message = _KEEP_GOING_MISSING if slowed else _ROLLOUT_WAITS[effects.waits]
             conditions[names.EFFECTS_APPLIED] = Condition(False, reason, message, effects.since)
     elif old and not old.status:

@@ -59,8 +59,7 @@ def read_pin(cluster: Cluster, annotation: str, now: float) -> Pin | None:
 
 def read_pins(cluster: Cluster, now: float) -> dict[str, Pin]:
     """By annotation, the override first."""
-    annotations = (names.OVERRIDE, names.MIN_SIZE)
-    return {each: pin for each in annotations if (pin := read_pin(cluster, each, now))}
+    return {each: pin for each in names.PIN_EXPIRY if (pin := read_pin(cluster, each, now))}
 
 
 def choose_target(

@@ -82,8 +82,9 @@ def plan_writes(
         writes.append(SetConditions(conditions))
 
     if effects := decision.effects:
-        adoption = _adoption(cluster, effects, resizing=size != decision.keeps)
-        if adoption and size != decision.keeps:
+        resizing = size != decision.keeps
+        adoption = _adoption(cluster, effects, resizing=resizing)
+        if adoption and resizing:
             # First, because once the size has changed nothing shows that the old values were ours.
             writes.insert(0, adoption)
         change = None
@@ -91,7 +92,7 @@ def plan_writes(
             change = _change(cluster, effects, config.sizes[size], now)
         if change:
             writes.append(change)
-        elif adoption and size == decision.keeps:
+        elif adoption and not resizing:
             writes.append(adoption)
 
     if size and cluster.label != size:
