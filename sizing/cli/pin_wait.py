@@ -100,7 +100,7 @@ def _due(decision: Decision, order: PinOrder, forecast: Forecast) -> int | None:
 
 
 def _awaits_others(forecast: Forecast, key: Key) -> bool:
-    for_place = any(wait.reason == TOO_MANY for wait in forecast.all_queue_waits.get(key, ()))
+    for_place = any(wait.reason == TOO_MANY for wait in forecast.queue_waits.get(key, ()))
     return for_place or any(change.waits for change in forecast.decisions[key].changes)
 
 

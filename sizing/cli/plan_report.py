@@ -10,7 +10,8 @@ from sizing.cli.explanation import short_name
 from sizing.cli.load_state import describe_other_sizer
 from sizing.cli.output import by_sentence, labelled, listed, plural, span, table
 from sizing.cli.waits import Reason, schedule_warnings
-from sizing.engine.forecast import Forecast, Step
+from sizing.engine.forecast import Forecast
+from sizing.engine.virtual_driver import Step
 from sizing.hypershift.effects import requests_of, total_requests
 from sizing.model.capacity import NO_CAPACITY
 from sizing.model.sizing_policy import CapacityMode

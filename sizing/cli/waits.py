@@ -46,7 +46,7 @@ def reasons_of(forecast: Forecast, key: Key) -> list[Reason]:
     decision = forecast.decisions[key]
     reasons = [Reason(change, wait) for change in decision.changes for wait in change.waits]
     if change := decision.change:
-        queued = forecast.all_queue_waits.get(key, ())
+        queued = forecast.queue_waits.get(key, ())
         reasons += (Reason(change, wait, wait.reason != TOO_MANY) for wait in queued)
     return reasons
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 from sizing.engine import attempts, engine
 from sizing.engine.backoff import Backoff
 from sizing.engine.budget import Budget
-from sizing.engine.forecast import InstantDriver
 from sizing.engine.ledger import LedgerKeeper
 from sizing.engine.timers import Timers
+from sizing.engine.virtual_driver import VirtualDriver
 from sizing.hypershift import sizing_policy
 from sizing.rules import (
     changes,
@@ -89,13 +89,13 @@ def failed_writes_wait_an_hour(patch):
 
 
 def forecast_wakes_a_second_late(patch):
-    real = InstantDriver.run
+    real = VirtualDriver.run
 
     def late(self):
         self.engine.next_wake = lambda now, wake=self.engine.next_wake: wake(now) + 1
         real(self)
 
-    patch.setattr(InstantDriver, "run", late)
+    patch.setattr(VirtualDriver, "run", late)
 
 
 def max_in_progress_is_ignored(patch):

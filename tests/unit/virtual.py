@@ -4,7 +4,7 @@ from itertools import count
 
 from sizing.engine import events as e
 from sizing.engine.engine import Engine
-from sizing.engine.forecast import InstantDriver
+from sizing.engine.virtual_driver import VirtualDriver
 from sizing.hypershift.cluster import OUR_CONDITIONS, view_cluster
 from sizing.hypershift.patches import patch_for
 from sizing.hypershift.stored_config import view_config
@@ -36,7 +36,7 @@ class Crash(Exception):
     """The process ends just after a write."""
 
 
-class VirtualFleet(InstantDriver):
+class VirtualFleet(VirtualDriver):
     def __init__(self, settings=None, **config):
         self.settings, self.raw, self.stored = settings or Settings(), {}, {}
         self.write_count = 0

@@ -1,0 +1,61 @@
+"""The pods of a forecast. Every rollout succeeds, and takes the same time."""
+
+import math
+import statistics
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from sizing.engine import events as e
+from sizing.engine.engine import Engine
+from sizing.model.decision import Decision
+from sizing.model.placeholder import PodList
+from sizing.model.records import Rollout
+from sizing.rules.expected import as_rolled_out, expected_of, with_new_pods
+
+_SHORTEST_ROLLOUT_SECONDS = 10
+_LONGEST_ROLLOUT_SECONDS = 7 * 86400
+
+
+def typical_rollout_seconds(decisions: Iterable[Decision]) -> int:
+    """The median of the clusters' last rollouts. With none to go by, pods take no time."""
+    records = (decision.cluster.record for decision in decisions)
+    rollouts = (record.rollout for record in records if record and record.rollout)
+    seconds = [r.finished_at - r.at for r in rollouts if r.finished_at and not r.failed_at]
+    typical = min(statistics.median_low(seconds), _LONGEST_ROLLOUT_SECONDS) if seconds else 0
+    return typical if typical >= _SHORTEST_ROLLOUT_SECONDS else 0
+
+
+@dataclass(slots=True)
+class SimulatedPods:
+    listed: PodList | None = None  # None: every change is taken to have free room
+    rollout_seconds: int = 0
+
+    def next_end(self, engine: Engine, now: float) -> float:
+        """Of the rollouts in progress."""
+        keys = engine.rollouts.in_progress if self.rollout_seconds else ()
+        progresses = (engine.decision(key).progress for key in keys)
+        ends = (self._end_of(each.rollout, now) for each in progresses if each and each.rollout)
+        return min((end for end in ends if end > now), default=math.inf)
+
+    def finish_rollouts(self, engine: Engine, now: float) -> Iterator[e.Event]:
+        """For those whose time is up. The engine must get each event before the next is made."""
+        fleet, config = engine.fleet, engine.fleet.policy.config
+        for key in list(engine.rollouts.in_progress):
+            cluster, workloads = fleet.clusters[key], fleet.workloads_of(key)
+            rollout = cluster.record.rollout if cluster.record else None
+            progress = engine.decision(key).progress
+            if not (config and rollout and progress and progress.restarting):
+                continue
+            if self._end_of(rollout, now) > now:
+                continue
+            expected = expected_of(rollout, cluster, workloads, config)
+            healthy = replace(cluster, api_available=True, unhealthy_since=None)
+            yield e.ClusterSeen(key, healthy, fleet.control_plane_key(key))
+            for name, values in expected.items():
+                workload = as_rolled_out(workloads[name], values)
+                yield e.WorkloadSeen(workload.key, workload)
+                if self.listed:
+                    self.listed = with_new_pods(self.listed, workload, fleet.nodes.values())
+
+    def _end_of(self, rollout: Rollout, now: float) -> float:
+        return 0 if rollout.at > now else rollout.at + self.rollout_seconds
