@@ -9,7 +9,7 @@ from sizing.cli.output import moment, plural
 from sizing.cli.waits import describe_slots, describe_waits, schedule_warnings
 from sizing.engine.forecast import Forecast
 from sizing.hypershift.cluster import PINS
-from sizing.model.change import ADVICE, Change
+from sizing.model.change import ADVICE, UNDO, Change
 from sizing.model.cluster import Cluster, PinKind, Pool, if_true
 from sizing.model.config import Config
 from sizing.model.decision import Decision, Rule, State
@@ -262,6 +262,6 @@ def _history(cluster: Cluster, forecast: Forecast) -> Iterator[str]:
         what = f"{slot.from_} to {slot.to}" if resize else f"new effects for {slot.to}"
         what = f"advice: {slot.to}" if slot.effects == ADVICE else what
         notes = ["over the limit" if slot.emergency else None, slot.outcome]
-        if slot.effects.startswith("undo-"):
+        if slot.effects.startswith(UNDO):
             what, notes = "rollback", []
         yield f"- {format_time(slot.at)} {', '.join(filter(None, (what, *notes)))}"

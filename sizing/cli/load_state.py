@@ -13,7 +13,7 @@ from sizing_api import names
 
 def describe_other_sizer(policy: Policy) -> str:
     load = policy.sizing.load
-    if load and load.act and load.advise_hypershift:
+    if load and load.advises:
         does = "only advises it of clusters whose load needs a larger size"
     else:
         does = "only measures load" if load else "writes nothing"

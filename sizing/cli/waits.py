@@ -10,6 +10,7 @@ from sizing.model.change import Change, ChangeKind, Wait
 from sizing.model.decision import State
 from sizing.rules.gates import trial
 from sizing.rules.gates.calendar import calendar_of
+from sizing.rules.gates.change_failed import REASON as CHANGE_FAILED
 from sizing_api.key import Key
 from sizing_api.times import format_time
 
@@ -61,7 +62,7 @@ def describe_waits(forecast: Forecast, key: Key, *, halts_shown: bool) -> Iterat
         halted = any(wait.reason == State.ROLLOUT_HALTED for wait in reason.change.waits)
         if why == trial.REASON and halted:
             continue  # no trial starts until the halt ends
-        if why == "ChangeFailed" and failed_here:
+        if why == CHANGE_FAILED and failed_here:
             yield f"To try again, edit the effects of {size}, or run `sizing retry {size}`."
         elif why == State.ROLLOUT_HALTED and (halts_shown or failed_here):
             yield f"The effects of {size} are halted."

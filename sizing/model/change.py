@@ -10,6 +10,8 @@ from sizing.model.records import Patch
 
 # In place of a digest: the change only advises HyperShift's sizer.
 ADVICE = "advice"
+# Before a digest: the change rolls those effects back.
+UNDO = "undo-"
 
 
 class ChangeKind(StrEnum):

@@ -56,11 +56,12 @@ class Config:
     def is_smaller(self, name: str, than: str) -> bool:
         return self._positions[name] < self._positions[than]
 
-    def direction(self, current: str | None, target: str) -> Direction:
+    def is_shrink(self, current: str | None, target: str) -> bool:
         """Leaving a size that the config no longer has counts as growth."""
-        if current and current in self.sizes and self.is_smaller(target, than=current):
-            return Direction.DECREASE
-        return Direction.INCREASE
+        return current is not None and current in self.sizes and self.is_smaller(target, current)
+
+    def direction(self, current: str | None, target: str) -> Direction:
+        return Direction.DECREASE if self.is_shrink(current, target) else Direction.INCREASE
 
 
 @dataclass(frozen=True, slots=True)

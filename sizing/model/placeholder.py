@@ -45,9 +45,7 @@ class NewPlaceholder:
 
 class PodList(NamedTuple):
     pods: tuple[Pod, ...] = ()
-    unschedulable: tuple[
-        Pod, ...
-    ] = ()  # the control-plane pods for which the scheduler found no node
+    unschedulable: tuple[Pod, ...] = ()  # control-plane pods for which the scheduler found no node
 
 
 class PlaceholderCount(NamedTuple):

@@ -60,6 +60,10 @@ class LoadPolicy:
     queries: tuple[Query, ...] = ()
     advise_hypershift: bool = False
 
+    @property
+    def advises(self) -> bool:
+        return self.act and self.advise_hypershift
+
 
 @dataclass(frozen=True, slots=True)
 class SizingPolicy:

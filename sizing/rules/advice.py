@@ -1,6 +1,8 @@
 """Decides what a cluster's load calls for, and what HyperShift's sizer should be told of it."""
 
-from sizing.model.change import ADVICE, Change, ChangeKind
+from dataclasses import replace
+
+from sizing.model.change import ADVICE, Change
 from sizing.model.cluster import Cluster, PinKind
 from sizing.model.config import Config
 from sizing.model.decision import Count, Load
@@ -9,6 +11,7 @@ from sizing.model.ledger import Slot
 from sizing.model.load import LoadRecord
 from sizing.model.policy import Policy
 from sizing.model.sizing_policy import LoadPolicy
+from sizing.rules.changes import resize_kind
 from sizing.rules.load import size_for_load
 
 _NO_LOAD = LoadRecord()
@@ -30,8 +33,7 @@ def read_load(
     wanted = size_for_load(record, config, load, size)
     if wanted and not config.is_smaller(config.size_for(count.nodes or 0).name, than=wanted):
         wanted = None
-    advises = policy.other_sizer and load.act and load.advise_hypershift
-    advice = wanted if advises and not cluster.others_advise else None
+    advice = wanted if _may_advise(cluster, policy) else None
     return Load(None if record == _NO_LOAD else record, wanted, advice)
 
 
@@ -46,20 +48,22 @@ def with_advice_change(
     live_slot: Slot | None,
 ) -> Load:
     """Advice that is turned off, or is no longer above the count's size, goes without a slot."""
-    by_count, rules = config.size_for(count.nodes or 0).name, load_policy_for(cluster, policy)
-    given = _given(cluster, count, config)
-    if not (policy.other_sizer and rules and rules.act and rules.advise_hypershift):
-        return load
-    if load.advice == given or cluster.others_advise:
+    by_count, given = config.size_for(count.nodes or 0).name, _given(cluster, count, config)
+    if load.advice == given or not _may_advise(cluster, policy):
         return load
     override = cluster.pins.get(PinKind.OVERRIDE)
     if size is None or count.nodes is None or (override and override.size):
         return load._replace(advice=given)
     from_, to = given or by_count, load.advice or by_count
-    kind = ChangeKind.SHRINK if config.is_smaller(to, than=from_) else ChangeKind.GROWTH
-    paid = live_slot and (live_slot.from_, live_slot.to, live_slot.effects) == (from_, to, ADVICE)
-    change = Change(kind, from_, to, ADVICE, since, retry_slot=live_slot if paid else None)
+    change = Change(resize_kind(from_, to, config), from_, to, ADVICE, since)
+    if live_slot and change.is_paid_by(live_slot):
+        change = replace(change, retry_slot=live_slot)
     return load._replace(advice=given, change=change)
+
+
+def _may_advise(cluster: Cluster, policy: Policy) -> bool:
+    load = load_policy_for(cluster, policy)
+    return bool(policy.other_sizer and load and load.advises and not cluster.others_advise)
 
 
 def _given(cluster: Cluster, count: Count, config: Config) -> str | None:

@@ -48,9 +48,6 @@ class Calendar:
     windows: tuple[Window, ...] = ()
     freezes: tuple[Freeze, ...] = ()
 
-    def allows(self, now: float) -> bool:
-        return self.in_window(now) and not self.freeze_at(now)
-
     def in_window(self, now: float) -> bool:
         """True also when no window applies. Freezes are not considered."""
         opening = self.opening(now)

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 
 from sizing.model.capacity import Demands
-from sizing.model.change import Change, ChangeKind
+from sizing.model.change import UNDO, Change, ChangeKind
 from sizing.model.cluster import Cluster, PinKind, if_true
-from sizing.model.config import Config, Direction
+from sizing.model.config import Config
 from sizing.model.decision import Comparison, DelayTimer, Rule
 from sizing.model.facts import Facts
 from sizing.model.ledger import Slot
@@ -16,7 +16,7 @@ from sizing.model.sizing_policy import CapacityMode
 from sizing.rules.demands import demands_of_change, demands_of_new_cluster
 from sizing.rules.effects import compare
 from sizing.rules.failures import is_blamed
-from sizing.rules.pins import is_met
+from sizing.rules.pins import Pin, is_met
 from sizing.rules.target import Target
 
 
@@ -28,6 +28,7 @@ class ChangeFinder:
     facts: Facts
     record: Record
     live_slot: Slot | None
+    skipped: bool
 
     def effects_of(self, size: str, *, taking_it: bool = False) -> Comparison:
         """If the size's effects are halted, its last good ones stand in."""
@@ -43,27 +44,22 @@ class ChangeFinder:
         return replace(own, changes={}, digest="") if must_choose else own
 
     def resize(self, size: str | None, target: Target, timer: DelayTimer, now: float) -> Change:
-        config, to, pin = self.config, timer.target, target.pin
+        config, to, pin = self.config, timer.target, self._pin_behind(size, target, timer.target)
         overridden, direction = target.rule is Rule.OVERRIDE, config.direction(size, to)
         delay = config.delays[direction].whole_seconds if size and not overridden else 0
         due = timer.since + delay if delay else 0
-        for_pin = pin is not None and (
-            overridden or not is_met(PinKind.MINIMUM, pin.size, size, config)
-        )
-        # A cluster with no known size isn't below its minimum, unless that is all that it needs.
-        for_pin = for_pin and (size in config.sizes or (pin is not None and pin.size == to))
-        if pin and for_pin and (now < due or pin.emergency or pin.size == to):
+        if pin and (now < due or pin.emergency or pin.size == to):
             to, due = pin.size, 0
         effects = self.effects_of(to, taking_it=True) if self.policy.settings.effects else None
         change = Change(
-            _kind(direction),
+            resize_kind(size, timer.target, config),
             size,
             to,
             effects.digest if effects else "",
             timer.since,
             due,
             overridden,
-            emergency=pin is not None and for_pin and pin.emergency,
+            emergency=pin is not None and pin.emergency,
             by_count=target.rule is Rule.NODE_COUNT,
         )
         change = self._with_effects(change, effects) if effects else change
@@ -77,8 +73,9 @@ class ChangeFinder:
     ) -> Change:
         last = progress.rollout if progress and progress.broken else None
         # After a resize's label has gone back, its rollback comes first.
-        corrects = last is not None and last.digest != effects.digest
-        corrects = corrects and last is not None and (last.undone or last.size == size)
+        corrects = bool(
+            last and last.digest != effects.digest and (last.undone or last.size == size)
+        )
         change = Change(
             ChangeKind.EFFECTS_UPDATE,
             size,
@@ -100,10 +97,10 @@ class ChangeFinder:
         to = failed.from_size if size == failed.size else None
         to = to if to and to in self.config.sizes else size
         change = Change(
-            ChangeKind.EFFECTS_UPDATE if to == size else _kind(self.config.direction(size, to)),
+            ChangeKind.EFFECTS_UPDATE if to == size else resize_kind(size, to, self.config),
             size,
             to,
-            f"undo-{failed.digest}",
+            UNDO + failed.digest,
             failed.failed_at,
             emergency=True,
             patch={
@@ -115,6 +112,14 @@ class ChangeFinder:
             rollback=True,
         )
         return self._with_retry_slot(change)
+
+    def _pin_behind(self, size: str | None, target: Target, to: str) -> Pin | None:
+        """The pin that calls for this resize, if one does."""
+        pin, overridden = target.pin, target.rule is Rule.OVERRIDE
+        if pin is None or (not overridden and is_met(PinKind.MINIMUM, pin.size, size, self.config)):
+            return None
+        # A cluster with no known size isn't below its minimum, unless that is all that it needs.
+        return pin if size in self.config.sizes or pin.size == to else None
 
     def _with_retry_slot(self, change: Change) -> Change:
         slot = self.live_slot
@@ -139,6 +144,8 @@ class ChangeFinder:
     def _demands(self, patch: Patch, up: bool) -> Demands:
         if self.policy.sizing.capacity is CapacityMode.NONE or not self.facts.check_node_size:
             return ()
+        if up and self.skipped:  # no gate will ask
+            return ()
         requests, workloads = self.config.reader.requests(patch), self.facts.workloads
         if requests and not up and (planned := self.cluster.planned_workloads):
             everything = {each.key.name: each for each in planned()} | dict(workloads)
@@ -147,5 +154,5 @@ class ChangeFinder:
         return demands_of_change((workloads[name] for name in named), requests)
 
 
-def _kind(direction: Direction) -> ChangeKind:
-    return ChangeKind.SHRINK if direction is Direction.DECREASE else ChangeKind.GROWTH
+def resize_kind(size: str | None, to: str, config: Config) -> ChangeKind:
+    return ChangeKind.SHRINK if config.is_shrink(size, to) else ChangeKind.GROWTH

@@ -56,14 +56,10 @@ def wanted_conditions(
 
 
 def _rolled_out(decision: Decision, slot: Slot | None, now: float) -> Condition | None:
-    old, progress, change = (
-        decision.cluster.conditions.rolled_out,
-        decision.progress,
-        decision.change,
-    )
+    old, progress = decision.cluster.conditions.rolled_out, decision.progress
     if progress is None:
         return None
-    stage, message = progress.stage, progress.message
+    stage, message, change = progress.stage, progress.message, decision.change
     # It stays False for a change that lost its slot between this condition and the effects.
     announced = old is not None and old.reason == Stage.IN_PROGRESS
     since_last = old and old.time > (progress.rollout.finished_at if progress.rollout else 0)

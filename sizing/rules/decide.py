@@ -77,9 +77,8 @@ def decide(
     slot = facts.last_slot
     if slot and (slot.id == memory.finished_slot or now >= usable_until(slot, config)):
         slot = None
-    finder = ChangeFinder(
-        cluster, policy, config, facts, current_record(cluster, memory, now), slot
-    )
+    record = current_record(cluster, memory, now)
+    finder = ChangeFinder(cluster, policy, config, facts, record, slot, bool(skipped))
     since = memory.advice_since or int(now)
     load = with_advice_change(load, cluster, size, count, policy, config, since, slot)
     decision = Decision(

@@ -144,9 +144,8 @@ def _find_contention(
     ]
     own = identity_of(replacement.workload)
     for other in others:
-        if any(
-            kept_apart_by(own, other.identity)
-        ):  # it can close a whole domain, whatever its size
+        # Anti-affinity can close a whole domain, whatever the pod's size.
+        if any(kept_apart_by(own, other.identity)):
             return replacement.needs[-1][0], other.name
     need = replacement.unmet_need([other.competitor for other in others])
     if need is None:

@@ -3,7 +3,7 @@
 from sizing.model.config import Config
 from sizing.model.load import CPU, MEMORY, QUERY_PREFIX, Evidence, LoadRecord
 from sizing.model.sizing_policy import LoadPolicy
-from sizing.rules.load import SHRINK_MARGIN, is_untried, shrink_wait, size_for_load
+from sizing.rules.load import SHRINK_MARGIN, is_query, is_untried, shrink_wait, size_for_load
 from sizing_api.times import format_time
 
 
@@ -53,7 +53,7 @@ def _way_down(
 
 
 def _name(signal: str) -> str:
-    if signal.startswith(QUERY_PREFIX):
+    if is_query(signal):
         return f"the query `{signal.removeprefix(QUERY_PREFIX)}`"
     return "the API server's " + ("CPU" if signal == CPU else signal)
 

@@ -17,6 +17,8 @@ from sizing_api.duration import Duration
 
 DONE = "The pods run the effects that were last applied."
 IN_PROGRESS = "Some pods don't run the effects that were last applied, or are not Ready."
+_ROLLING_BACK = " It is being rolled back."
+_ROLLBACK_STUCK = " The rollback has not finished either."
 _LONGEST_CAUSE = 600
 _HALTED_ELSEWHERE = "another cluster, before HyperShift had applied them here"
 
@@ -91,8 +93,9 @@ def _unfinished(
     progress = Progress(Stage.IN_PROGRESS, IN_PROGRESS, rollout, unfinished)
     if rollout.failed_at:
         restarting = rollout.undone and not overdue
-        then = " It is being rolled back." if restarting else ""
-        then = " The rollback has not finished either." if rollout.undone and not then else then
+        then = ""
+        if rollout.undone:
+            then = _ROLLING_BACK if restarting else _ROLLBACK_STUCK
         return replace(
             progress,
             stage=Stage.FAILED,

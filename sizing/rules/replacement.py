@@ -118,9 +118,8 @@ class Replacement:
     def as_competitor(self, most_free: Mapping[str, Room]) -> Competitor:
         old = {pod.node: pod.request for pod in self.old if not pod.deleting}
         nodes = self._occupancy.nodes
-        filled = {domain_of(nodes[pod.node], self.spread) for pod in self._done if pod.node} - {
-            None
-        }
+        filled = {domain_of(nodes[pod.node], self.spread) for pod in self._done if pod.node}
+        filled.discard(None)
         landings = {}
         for node in self._occupancy.allowed_by(self.workload.placement):
             domain = domain_of(node, self.spread)

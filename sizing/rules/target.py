@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from sizing.model.cluster import Cluster, PinKind
-from sizing.model.config import Config, Direction
+from sizing.model.config import Config
 from sizing.model.decision import Count, Rule
 from sizing.model.problems import Problem, no_such_size
 from sizing.rules.pins import Pin, read_pins
@@ -65,7 +65,7 @@ def _stays(
     current: str | None, target: str | None, count: Count, config: Config, percent: int
 ) -> bool:
     """Whether the count is under the current size's range, but not far enough to leave it."""
-    if not current or not target or config.direction(current, target) is Direction.INCREASE:
+    if not current or not target or not config.is_shrink(current, target):
         return False
     fewest = config.sizes[current].fewest
     return fewest * (100 - percent) < (count.nodes or 0) * 100 < fewest * 100
@@ -82,6 +82,6 @@ def _unpinned(
         return None, Rule.AWAITING_POOLS
     else:
         size, rule = config.size_for(count.nodes or 0).name, Rule.NODE_COUNT
-    if count.may_be_low and config.direction(current, size) is Direction.DECREASE:
+    if count.may_be_low and config.is_shrink(current, size):
         return current, Rule.COUNT_MAY_BE_LOW
     return size, rule

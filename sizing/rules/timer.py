@@ -1,7 +1,7 @@
 """Keeps the timer that measures how long a need to resize has lasted."""
 
 from sizing.model.cluster import Cluster, PinKind, if_true
-from sizing.model.config import Config, Direction
+from sizing.model.config import Config
 from sizing.model.decision import Cause, DelayTimer, Memory, Rule
 from sizing.model.ledger import CLOCK_SKEW_SECONDS
 from sizing.rules.pins import read_pins
@@ -23,7 +23,7 @@ def stored_timer(
         return DelayTimer(target, Cause.PIN, since)
     if config is None or target not in config.sizes:
         return DelayTimer(target, None, since)
-    shrinks = config.direction(size, target) is Direction.DECREASE
+    shrinks = config.is_shrink(size, target)
     minimum = read_pins(cluster, now).get(PinKind.MINIMUM)
     if minimum and minimum.size == target and not minimum.expired and not shrinks:
         return DelayTimer(target, None, since)  # the pin's or the count's
@@ -52,7 +52,7 @@ def timer_for(
     """A timer goes on only for the same cause, and not toward a still smaller size."""
     if target.size is None or target.size == size:
         return None
-    shrinks = config.direction(size, target.size) is Direction.DECREASE
+    shrinks = config.is_shrink(size, target.size)
     pinned = target.rule is Rule.OVERRIDE or (target.rule is Rule.MIN_SIZE and not shrinks)
     cause = Cause.PIN if pinned else Cause.SHRINK if shrinks else Cause.GROWTH
     if running is None or (running.cause or Cause.GROWTH) is not cause:

@@ -20,6 +20,10 @@ BERLIN = "Europe/Berlin"
 ACME = {"customer": "acme"}
 
 
+def allows(subject, now):
+    return subject.in_window(now) and not subject.freeze_at(now)
+
+
 def at(text):
     return datetime.fromisoformat(text).replace(tzinfo=UTC).timestamp()
 
@@ -73,14 +77,14 @@ def test_a_frozen_change_outside_its_window_has_both_reasons(documented):
     assert (frozen.name, frozen.end) == ("year-end", at("2027-01-04T23:00"))
     assert (opening.window.name, opening.window.time_zone) == ("nights", BERLIN)
     assert opening.start == fleet.next_change(now) == at("2026-12-29T01:00")
-    assert fleet.in_window(opening.start) and not fleet.allows(opening.start)
+    assert fleet.in_window(opening.start) and not allows(fleet, opening.start)
 
 
 def test_a_window_over_midnight_opens_on_its_day_and_closes_on_the_next():
     sunday_night = calendar(window("22:00", "4:00", days=["Sun"]))
     assert stretches(sunday_night, "2027-01-10T01:00") == ["01-10T22:00 to 01-11T04:00"]
-    assert sunday_night.allows(at("2027-01-11T03:59:59"))
-    assert not sunday_night.allows(at("2027-01-11T04:00"))
+    assert allows(sunday_night, at("2027-01-11T03:59:59"))
+    assert not allows(sunday_night, at("2027-01-11T04:00"))
 
 
 @pytest.mark.parametrize(
@@ -158,9 +162,9 @@ def test_a_clusters_own_windows_replace_the_fleets_for_every_kind():
 def test_a_freeze_holds_only_its_clusters_and_kinds():
     only = freeze("2027-01-01", "2027-01-02", clusterSelector={"matchLabels": ACME})
     now = at("2027-01-02T23:59:59")
-    assert not calendar(freezes=[only], labels=ACME).allows(now)
-    assert calendar(freezes=[only], labels=ACME, kind=ChangeKind.GROWTH).allows(now)
-    assert calendar(freezes=[only]).allows(now)
+    assert not allows(calendar(freezes=[only], labels=ACME), now)
+    assert allows(calendar(freezes=[only], labels=ACME, kind=ChangeKind.GROWTH), now)
+    assert allows(calendar(freezes=[only]), now)
 
 
 def test_freezes_of_years_are_waited_out_and_one_past_the_horizon_is_never():
@@ -246,7 +250,7 @@ def test_the_calendar_agrees_with_a_clock_that_is_watched_minute_by_minute(seed)
         if minute > first + 4 * 86400:
             continue
         now = minute + chance.choice([0, 59.9])
-        assert subject.allows(now) == allowed, format_time(now)
+        assert allows(subject, now) == allowed, format_time(now)
         found = subject.next_allowed(now)
         assert found.start == max(start, now), format_time(now)
         for ours, seen in ((found.end, end), (subject.next_change(now), change)):

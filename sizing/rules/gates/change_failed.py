@@ -5,6 +5,8 @@ from sizing.model.cluster import Cluster
 from sizing.model.facts import Facts
 from sizing.model.policy import Policy
 
+REASON = "ChangeFailed"
+
 
 def change_failed(
     change: Change, cluster: Cluster, policy: Policy, facts: Facts, now: float
@@ -19,5 +21,5 @@ def change_failed(
                     f"The effects of {change.to} failed on this cluster ({failure.cause}). "
                     f"Edit them, or run `sizing retry {change.to}`."
                 )
-                return Wait("ChangeFailed", message)
+                return Wait(REASON, message)
     return None

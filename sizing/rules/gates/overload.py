@@ -13,9 +13,8 @@ def overload(
     change: Change, cluster: Cluster, policy: Policy, facts: Facts, now: float
 ) -> Wait | None:
     load = load_policy_for(cluster, policy)
-    if change.kind is not ChangeKind.SHRINK or not (
-        load and load.act and facts.load and policy.config
-    ):
+    shrinks = change.kind is ChangeKind.SHRINK
+    if not (shrinks and load and load.act and facts.load and policy.config):
         return None
     evidence = overload_at(facts.load, change.to, policy.config, load)
     if evidence is None:
