@@ -9,13 +9,13 @@ import click
 
 from sizing.cli import flags
 from sizing.cli.flags import Source
-from sizing.cli.output import plural, say, span, warn
+from sizing.cli.output import plural, say, warn
 from sizing.errors import UserError
 from sizing.hypershift.leftovers import Leftovers
 from sizing.kube.errors import RequestError
 from sizing.model.cluster import PinKind
 from sizing.rules.pins import read_pins
-from sizing.text import printable
+from sizing.text import printable, span
 from sizing_api import kinds
 from sizing_api.key import Key
 from sizing_api.kinds import Kind

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from sizing.cli.output import listed, moment, plural, span
+from sizing.cli.output import listed, moment, plural
 from sizing.engine.forecast import Forecast
 from sizing.model.facts import Trial
 from sizing.rules.outcomes import describe_halt
+from sizing.text import span
 from sizing_api.key import Key
 
 

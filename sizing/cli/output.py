@@ -10,8 +10,7 @@ from typing import Any
 import yaml
 from rich.cells import cell_len
 
-from sizing.text import printable
-from sizing_api.duration import Duration
+from sizing.text import printable, span
 from sizing_api.key import Key
 from sizing_api.times import format_time
 
@@ -53,12 +52,6 @@ def labelled(label: str, sentences: Iterable[str]) -> list[str]:
         margin = ("" if lines else label + ":").ljust(9)
         lines += paragraph(sentence, margin, " " * (11 if sentence.startswith("- ") else 9))
     return lines
-
-
-def span(seconds: float) -> str:
-    """As a duration flag takes it, without Go's trailing zeros: 1h30m."""
-    text = str(Duration.of(max(round(seconds), 0)))
-    return text.replace("m0s", "m").replace("h0m", "h")
 
 
 def rough_span(seconds: float) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from sizing.cli.snapshot import Snapshot
 from sizing.hypershift.cluster import PINS
-from sizing.hypershift.effects import API_SERVER, go_memory_bytes, parse_requests
+from sizing.hypershift.effects import API_SERVER, GO_MEMORY_LIMIT, go_memory_bytes, parse_requests
 from sizing.model.cluster import Cluster, PinKind
 from sizing.model.config import Config, Size
 from sizing.model.decision import Decision
@@ -16,8 +16,6 @@ from sizing.rules.pins import is_met, notes_for_new_pin, read_pins
 from sizing_api import names
 from sizing_api.key import Key
 from sizing_api.times import format_time
-
-_GO_MEMORY_LIMIT = names.EFFECT_ANNOTATIONS["kasGoMemLimit"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,7 +90,7 @@ def _about_others_values(decision: Decision, size: Size) -> Iterator[str]:
         )
     theirs = {k: v for k, v in decision.cluster.effects.items() if k not in effects.owned}
     after = {**size.effects, **theirs}
-    limit, request = after.get(_GO_MEMORY_LIMIT), parse_requests(after).get(API_SERVER)
+    limit, request = after.get(GO_MEMORY_LIMIT), parse_requests(after).get(API_SERVER)
     with suppress(ValueError):  # their limit may be anything
         if limit and request and request.memory and go_memory_bytes(limit) > request.memory:
             yield (

@@ -4,7 +4,7 @@ import time
 from typing import TYPE_CHECKING
 
 from sizing.cli.explanation import describe_pins, what_next
-from sizing.cli.output import listed, say, span
+from sizing.cli.output import listed, say
 from sizing.cli.pin_order import PinOrder, others_values
 from sizing.cli.pod_state import describe_rollout
 from sizing.engine.budget import TOO_MANY
@@ -12,6 +12,7 @@ from sizing.engine.forecast import Forecast
 from sizing.errors import UserError
 from sizing.model.decision import Decision, State
 from sizing.model.progress import Stage
+from sizing.text import span
 from sizing_api.duration import Duration
 from sizing_api.key import Key
 

@@ -8,7 +8,7 @@ from typing import Any
 from sizing.cli import fleet_state
 from sizing.cli.explanation import short_name
 from sizing.cli.load_state import describe_other_sizer
-from sizing.cli.output import by_sentence, labelled, listed, plural, span, table
+from sizing.cli.output import by_sentence, labelled, listed, plural, table
 from sizing.cli.waits import Reason, schedule_warnings
 from sizing.engine.forecast import Forecast
 from sizing.engine.virtual_driver import Step
@@ -17,6 +17,7 @@ from sizing.model.capacity import NO_CAPACITY
 from sizing.model.sizing_policy import CapacityMode
 from sizing.model.workload import Room
 from sizing.rules.pod_request import reserved
+from sizing.text import span
 from sizing_api.key import Key
 from sizing_api.times import format_time
 

@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Mapping
 from enum import StrEnum
 
-from sizing.cli.output import listed, moment, span
+from sizing.cli.output import listed, moment
 from sizing.engine.forecast import Forecast
 from sizing.model.cluster import Cluster
 from sizing.model.decision import Decision, State
 from sizing.model.progress import Progress, Stage
+from sizing.text import span
 from sizing_api.key import Key
 
 

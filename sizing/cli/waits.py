@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sizing.cli.output import moment, span
+from sizing.cli.output import moment
 from sizing.engine.budget import TOO_MANY
 from sizing.engine.forecast import Forecast
 from sizing.model.change import Change, ChangeKind, Wait
@@ -11,6 +11,7 @@ from sizing.model.decision import State
 from sizing.rules.gates import trial
 from sizing.rules.gates.calendar import calendar_of
 from sizing.rules.gates.change_failed import REASON as CHANGE_FAILED
+from sizing.text import span
 from sizing_api.key import Key
 from sizing_api.times import format_time
 

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ValidationError
 
 from sizing.files.parsing import value_at
 from sizing.model.config import Finding
-from sizing.model.problems import nearest
+from sizing.model.problems import did_you_mean
 from sizing_api import names
 from sizing_api.kinds import Kind
 from sizing_api.meta import FieldPath, Metadata, Object, describe_detail
@@ -66,8 +66,7 @@ def unknown_field_warnings(value: dict[str, Any], spec: type[BaseModel]) -> Iter
 def _unknown(value: dict[str, Any], known: tuple[str, ...], path: FieldPath) -> Iterator[Finding]:
     for key in value:
         if key not in known:
-            hint = "".join(f"; did you mean `{near}`?" for near in nearest(key, known))
-            yield Finding((*path, key), _PRUNED + hint)
+            yield Finding((*path, key), _PRUNED + did_you_mean(key, known))
 
 
 def _unknown_fields(value: object, model: type[BaseModel], path: FieldPath) -> Iterator[Finding]:

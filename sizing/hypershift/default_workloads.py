@@ -25,7 +25,8 @@ from sizing_api.key import Key
 _ZONES_ONLY_PREFERRED = ("KubeVirt", "OpenStack")
 
 # Replicas when HighlyAvailable, and each container's request in MiB and millicores.
-_DEFAULTS: Mapping[str, tuple[int, Mapping[str, tuple[int, int]]]] = {
+# The main container is first.
+DEFAULTS: Mapping[str, tuple[int, Mapping[str, tuple[int, int]]]] = {
     "catalog-operator": (1, {"catalog-operator": (80, 10), "konnectivity-proxy-socks5": (30, 10)}),
     "certified-operators-catalog": (1, {"registry": (160, 10)}),
     "cloud-credential-operator": (1, {"cloud-credential-operator": (75, 10)}),
@@ -136,7 +137,7 @@ def default_workloads(
     spread = (HOSTNAME,) if platform in _ZONES_ONLY_PREFERRED else (ZONE, HOSTNAME)
     return tuple(
         _workload(Key(namespace, name), replicas if highly_available else 1, placement, spread)
-        for name, (replicas, _) in _DEFAULTS.items()
+        for name, (replicas, _) in DEFAULTS.items()
     )
 
 
@@ -145,7 +146,7 @@ def _workload(key: Key, replicas: int, placement: Placement, spread: Iterable[st
     selector = match_labels(labels)
     containers = {
         name: Resources(mebibytes * 2**20, cpu)
-        for name, (mebibytes, cpu) in _DEFAULTS[key.name][1].items()
+        for name, (mebibytes, cpu) in DEFAULTS[key.name][1].items()
         if name != "etcd-defrag" or replicas > 1
     }
     return Workload(

@@ -14,6 +14,7 @@ from sizing_api import names
 from sizing_api.quantity import Quantity
 
 API_SERVER = ContainerKey("kube-apiserver", "kube-apiserver")
+GO_MEMORY_LIMIT = names.EFFECT_ANNOTATIONS["kasGoMemLimit"]
 _FIELDS = {field.alias: name for name, field in api.Effects.model_fields.items()}
 
 
@@ -73,6 +74,11 @@ def parse_requests(annotations: Mapping[str, str]) -> Requests:
             value = math.ceil(Quantity.parse(amount).value * scales[resource])
             found[where] = found.get(where, Resources())._replace(**{resource: value})
     return found
+
+
+def memory_quantity(amount: int) -> str:
+    """Exact, and in a unit with which Kubernetes shows it briefly."""
+    return str(amount) if amount % 1024 else f"{amount // 1024}Ki"
 
 
 def go_memory_bytes(limit: str) -> int:

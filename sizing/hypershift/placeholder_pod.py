@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from sizing.hypershift.effects import memory_quantity
 from sizing.hypershift.workloads import PLACEHOLDER_LABEL, view_pod
 from sizing.model.placeholder import NewPlaceholder, Placeholder
 from sizing.model.workload import NODE_NAME, Requirements, Toleration
@@ -51,11 +52,12 @@ def placeholder_manifest(new: NewPlaceholder, template: PlaceholderTemplate) -> 
     if placement.node_affinity is not None:
         terms = [_node_term(term) for term in placement.node_affinity or ((),)]
         affinity["nodeAffinity"] = {_REQUIRED: {"nodeSelectorTerms": terms}}
+    requests = {"memory": memory_quantity(request.memory), "cpu": f"{request.cpu}m"}
     container = {
         "name": "placeholder",
         "image": template.image,
         "command": list(template.command),
-        "resources": {"requests": {"memory": _memory(request.memory), "cpu": f"{request.cpu}m"}},
+        "resources": {"requests": requests},
         "securityContext": {
             "allowPrivilegeEscalation": False,
             "readOnlyRootFilesystem": True,
@@ -84,11 +86,6 @@ def placeholder_manifest(new: NewPlaceholder, template: PlaceholderTemplate) -> 
             "tolerations": list(map(_toleration, placement.tolerations)),
         },
     }
-
-
-def _memory(amount: int) -> str:
-    """In a unit with which the API server shows it briefly."""
-    return str(amount) if amount % 1024 else f"{amount // 1024}Ki"
 
 
 def _node_term(requirements: Requirements) -> Json:

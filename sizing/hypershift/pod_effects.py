@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
 from sizing.hypershift.default_workloads import default_workloads
-from sizing.hypershift.effects import API_SERVER, parse_requests
+from sizing.hypershift.effects import API_SERVER, GO_MEMORY_LIMIT, memory_quantity, parse_requests
 from sizing.hypershift.known_containers import is_known
 from sizing.model.effects import Expected, Workloads
 from sizing.model.records import Edit, Patch
@@ -15,7 +15,6 @@ from sizing_api import names
 from sizing_api.quantity import Quantity
 
 _ANNOTATIONS = names.EFFECT_ANNOTATIONS
-_GO_MEMORY_LIMIT = _ANNOTATIONS["kasGoMemLimit"]
 # With their defaults. They show in the pod template only as a hash of the API server's config.
 _IN_FLIGHT = {
     _ANNOTATIONS["maximumRequestsInflight"]: "3000",
@@ -66,8 +65,8 @@ class PodEffects:
             if not _IN_FLIGHT.keys().isdisjoint(effects):
                 found[name] = of(name)._replace(stale_config_hash=stale_hash)
             # Some releases keep a removed limit, so the other values decide if there are any.
-            limit = effects.get(_GO_MEMORY_LIMIT)
-            if limit or (_GO_MEMORY_LIMIT in effects and name not in found):
+            limit = effects.get(GO_MEMORY_LIMIT)
+            if limit or (GO_MEMORY_LIMIT in effects and name not in found):
                 found[name] = of(name)._replace(go_memory_limit=limit or "")
         return found
 
@@ -122,10 +121,9 @@ def _requests_that_run(keys: Iterable[str], workloads: Workloads) -> Iterable[tu
     for key in keys:
         for where, _ in _parse(key, "cpu=0"):
             if amounts := _running(where, workloads):
-                memory = amounts.memory or 0
-                text = f"{memory // 1024}Ki" if memory % 1024 == 0 else str(memory)
+                memory = Quantity.parse(memory_quantity(amounts.memory or 0))
                 cpu = Quantity.parse(f"{amounts.cpu or 0}m")
-                yield key, f"memory={Quantity.parse(text)},cpu={cpu}"
+                yield key, f"memory={memory},cpu={cpu}"
 
 
 def _with_amounts_that_ran(wanted: str | None, present: str | None, ran: str) -> str | None:

@@ -13,7 +13,7 @@ from sizing.hypershift.nulls import without_nulls
 from sizing.hypershift.policy_compiler import compile_freeze, compile_policy
 from sizing.hypershift.policy_warnings import policy_warnings
 from sizing.model.config import Finding
-from sizing.model.problems import nearest
+from sizing.model.problems import did_you_mean, nearest
 from sizing.model.sizing_policy import SizingPolicy, StoredPolicy
 from sizing_api import names
 from sizing_api import policy as api
@@ -78,8 +78,8 @@ def _describe(detail: ErrorDetails) -> str:
         return f"{error.problem}; did you mean `{error.choices[near[0]]}`?"
     match detail["type"]:
         case "literal_error":
-            near = nearest(str(given), re.findall(r"'(\w+)'", context["expected"]))
-            return describe_detail(detail) + "".join(f"; did you mean `{each}`?" for each in near)
+            choices = re.findall(r"'(\w+)'", context["expected"])
+            return describe_detail(detail) + did_you_mean(str(given), choices)
         case "too_short":
             return "must not be empty; leave it out to get the default"
         case "string_too_short":

@@ -5,17 +5,16 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 
 from sizing.hypershift.effects import API_SERVER
+from sizing.hypershift.workloads import COMPONENT_LABEL
 from sizing.model.load import MAX_FIGURE_AGE, Usage
 from sizing.model.resources import Resources
-from sizing_api import names
 from sizing_api.key import Key
 from sizing_api.meta import Unreadable
 from sizing_api.pod_metrics import PodMetrics
 from sizing_api.quantity import Quantity
 from sizing_api.times import parse_time
 
-_COMPONENT_LABEL = names.HYPERSHIFT + "control-plane-component"
-API_SERVER_PODS = f"{_COMPONENT_LABEL}={API_SERVER.workload}"
+API_SERVER_PODS = f"{COMPONENT_LABEL}={API_SERVER.workload}"
 
 
 def api_server_pods(
@@ -42,8 +41,8 @@ def usage_by_namespace(
 
 def _is_api_server(pod: PodMetrics | Unreadable) -> bool:
     """A dump may hold all pods, and not every metrics server copies their labels."""
-    if _COMPONENT_LABEL in pod.metadata.labels:
-        return pod.metadata.labels[_COMPONENT_LABEL] == API_SERVER.workload
+    if COMPONENT_LABEL in pod.metadata.labels:
+        return pod.metadata.labels[COMPONENT_LABEL] == API_SERVER.workload
     return pod.metadata.name.startswith(f"{API_SERVER.workload}-")
 
 

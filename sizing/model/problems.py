@@ -16,8 +16,12 @@ def nearest(wrong: str, choices: Iterable[str], most: int = 1) -> list[str]:
     return [by_lower_case[match] for match in matches]
 
 
+def did_you_mean(wrong: str, choices: Iterable[str]) -> str:
+    """For the end of a message. Empty if nothing is near."""
+    return "".join(f"; did you mean `{near}`?" for near in nearest(wrong, choices))
+
+
 def no_such_size(what: str, wrong: str, sizes: Iterable[str]) -> str:
     known = list(sizes)
-    near = nearest(wrong, known)
-    hint = f"did you mean `{near[0]}`?" if near else f"the sizes are {', '.join(known)}."
-    return f"{what} `{wrong[:100]}` matches no size; {hint}"
+    hint = did_you_mean(wrong, known) or f"; the sizes are {', '.join(known)}."
+    return f"{what} `{wrong[:100]}` matches no size{hint}"

@@ -4,6 +4,7 @@ from sizing.model.config import Config
 from sizing.model.load import CPU, MEMORY, QUERY_PREFIX, Evidence, LoadRecord
 from sizing.model.sizing_policy import LoadPolicy
 from sizing.rules.load import SHRINK_MARGIN, is_query, is_untried, shrink_wait, size_for_load
+from sizing.text import span
 from sizing_api.times import format_time
 
 
@@ -42,13 +43,13 @@ def _way_down(
     if is_untried(record, size, config, current):
         return [f"That comes down only after the cluster has run as {size}."]
     sentences = [
-        f"That comes down after {_span(shrink_wait(record, policy))} of samples that are "
+        f"That comes down after {span(shrink_wait(record, policy))} of samples that are "
         f"{SHRINK_MARGIN:.0%} or more under a smaller size's thresholds."
     ]
     if record.undone_shrinks:
         sentences.append("The wait is longer than shrinkAfter because load undid a shrink.")
     if calm := record.calm:
-        sentences.append(f"By {format_time(calm.last)} there had been {_span(calm.seconds)}.")
+        sentences.append(f"By {format_time(calm.last)} there had been {span(calm.seconds)}.")
     return sentences
 
 
@@ -62,8 +63,3 @@ def _figure(signal: str, value: float) -> str:
     if signal == MEMORY:
         return f"{value / 2**30:.4g}Gi" if value >= 2**30 else f"{value / 2**20:.4g}Mi"
     return f"{value:.0f}m" if signal == CPU else f"{value:.4g}"
-
-
-def _span(seconds: int) -> str:
-    parts = {"h": seconds // 3600, "m": seconds // 60 % 60, "s": seconds % 60}
-    return "".join(f"{amount}{unit}" for unit, amount in parts.items() if amount) or "0s"
