@@ -13,7 +13,7 @@ from pydantic import ConfigDict
 
 from sizing.cli.flags import Source
 from sizing.cli.output import moment, say
-from sizing.cli.snapshot import Snapshot
+from sizing.cli.snapshot import leader_of
 from sizing.errors import UserError
 from sizing.hypershift.leftovers import Leftovers, find_leftovers
 from sizing.hypershift.stored_config import view_config
@@ -113,7 +113,7 @@ class Cleaner:
             placeholders=[p.metadata.key async for p in pods if not p.metadata.deletion_timestamp],
             ledger=await self._get(kinds.CONFIG_MAP, ConfigMap, self.ledger_key),
             lease=lease_key if any(each.metadata.key == lease_key for each in leases) else None,
-            leader=self._leader(leases),
+            leader=_leader(leases),
             other_sizer=other_sizer,
             config=config.validation.config if config else None,
             hold=config.hold if config else None,
@@ -203,14 +203,6 @@ class Cleaner:
             hint = "; does a controller or another cleanup still run?" if error.outdated else ""
             raise UserError(f"can't store a slot in the ledger: {error}{hint}") from None
 
-    def _leader(self, leases: Iterable[Lease | Unreadable]) -> str | None:
-        for lease in leases:
-            if isinstance(lease, Unreadable):
-                raise UserError(f"the Lease {lease.metadata.key} can't be read: {lease.error}")
-            if holder := Snapshot(self._source, now=time.time(), lease=lease).leader:
-                return f"{holder[:200]} still holds the Lease {lease.metadata.key}"
-        return None
-
     async def _get(self, kind: Kind, model: type[O], key: Key) -> O | Unreadable | None:
         body = await self._client.get(kind, key)
         return decode(model, body) if body else None
@@ -221,6 +213,15 @@ class Cleaner:
         async for objects, _ in list_pages(self._client, kind, model, namespace, query):
             for found in objects:
                 yield found
+
+
+def _leader(leases: Iterable[Lease | Unreadable]) -> str | None:
+    for lease in leases:
+        if isinstance(lease, Unreadable):
+            raise UserError(f"the Lease {lease.metadata.key} can't be read: {lease.error}")
+        if holder := leader_of(lease, time.time()):
+            return f"{holder[:200]} still holds the Lease {lease.metadata.key}"
+    return None
 
 
 def _raw(found: _Whole | Unreadable) -> dict[str, Any]:

@@ -108,10 +108,8 @@ def controller_namespace_flag(command: F) -> F:
 
 
 def output_flag(command: F) -> F:
-    formats = click.Choice(["json", "yaml"])
-    return click.option("-o", "--output", type=formats, help="Print JSON or YAML instead of text.")(
-        command
-    )
+    formats, help_ = click.Choice(["json", "yaml"]), "Print JSON or YAML instead of text."
+    return click.option("-o", "--output", type=formats, help=help_)(command)
 
 
 def live_fleet_flags(command: F) -> F:

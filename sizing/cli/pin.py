@@ -71,9 +71,9 @@ def pin(
     """
     if wait and dry_run:
         raise click.UsageError("--wait doesn't go with --dry-run")
-    request = PinOrder(size, reason, _end(lasts, until), at_least, now)
+    order = PinOrder(size, reason, _end(lasts, until), at_least, now)
     source = Source(**where).narrowed_to(cluster)
-    asyncio.run(_pin(source, cluster, request, dry_run, timeout if wait else None))
+    asyncio.run(_pin(source, cluster, order, dry_run, timeout if wait else None))
 
 
 def _end(lasts: Duration | None, until: float | None) -> float | None:
@@ -87,7 +87,7 @@ def _end(lasts: Duration | None, until: float | None) -> float | None:
 
 
 async def _pin(
-    source: Source, wanted: Key, request: PinOrder, dry_run: bool, timeout: Duration | None
+    source: Source, wanted: Key, order: PinOrder, dry_run: bool, timeout: Duration | None
 ) -> None:
     from sizing.cli.live import connect
 
@@ -98,22 +98,19 @@ async def _pin(
         cluster, config = fleet.clusters[key], fleet.policy.config
         if config is None:
             raise UserError("the size can't be checked without a valid configuration")
-        if request.size not in config.sizes:
-            raise UserError(no_such_size("the name", request.size, config.sizes))
-        if request.until and fleet.policy.other_sizer:
+        if order.size not in config.sizes:
+            raise UserError(no_such_size("the name", order.size, config.sizes))
+        if order.until and fleet.policy.other_sizer:
             raise UserError(
                 "HyperShift's sizer is on, and never ends a pin. Pin without --for "
                 "and --until, and run `sizing unpin` when it should end."
             )
-        annotations = request.annotations(cluster)
-        for surprise in surprises(request, snapshot, key):
+        annotations = order.annotations(cluster)
+        for surprise in surprises(order, snapshot, key):
             warn(surprise)
         if dry_run:
-            stale = [
-                n
-                for n, value in annotations.items()
-                if not value and n in snapshot.pin_annotations[key]
-            ]
+            present = snapshot.pin_annotations[key]
+            stale = [name for name, value in annotations.items() if not value and name in present]
             if stale:
                 warn(f"an earlier pin left {', '.join(stale)}, which must be removed")
             changes = {n: value for n, value in annotations.items() if value or n in stale}
@@ -123,4 +120,4 @@ async def _pin(
         say(*(f"{key} {each}" for each in describe_pins(pinned, snapshot.now)))
         say(*what_next(snapshot.forecast(), key))
         if timeout:
-            await wait_for_pin(live, key, request, timeout)
+            await wait_for_pin(live, key, order, timeout)

@@ -47,10 +47,8 @@ async def wait_for_pin(live: "LiveCluster", key: Key, order: PinOrder, timeout: 
                 say(said := pods)
             last_not_due = now
         else:
-            due, failed = (
-                _due(decision, order, forecast),
-                f"{key} is pinned, but not yet {order.size}",
-            )
+            due = _due(decision, order, forecast)
+            failed = f"{key} is pinned, but not yet {order.size}"
             if due is None or max(due, now) > deadline:
                 raise UserError(f"{failed}, and won't be within {limit}. {_why(forecast, key)}")
             # A forecast only guesses how long other clusters' pods take.

@@ -35,8 +35,8 @@ def suggest_config(given: ReportInput) -> tuple[Data, list[str]]:
         decision, nodes = given.decisions[key], given.decisions[key].count.nodes
         if nodes is not None and is_steady(decision, used):
             # A cluster that is pinned to a larger size must not inflate the smaller one.
-            name = decision.target if decision.target in config.sizes else None
-            usage[name := name or config.size_for(nodes).name].append(used.busiest)
+            name = config.sizes.get(decision.target or "", config.size_for(nodes)).name
+            usage[name].append(used.busiest)
             counts[name].append(nodes)
     present = {name: size.api_server for name, size in config.sizes.items()}
     suggested = dict(rules.suggest_requests(present, usage))

@@ -141,16 +141,7 @@ class Snapshot:
 
     @property
     def leader(self) -> str | None:
-        spec = self.lease.spec if self.lease else None
-        if not spec or not spec.holder_identity or not spec.renew_time:
-            return None
-        try:
-            renewed = parse_time(spec.renew_time)
-        except ValueError:
-            return spec.holder_identity
-        # Twice the duration, because this machine's clock is not the leader's.
-        alive = self.now < renewed + 2 * (spec.lease_duration_seconds or 0)
-        return spec.holder_identity if alive else None
+        return leader_of(self.lease, self.now) if self.lease else None
 
     def find(self, wanted: Key, namespace: str | None) -> Key:
         """A name alone will do, if only one cluster has it."""
@@ -182,6 +173,19 @@ class Snapshot:
             self.ledger = Ledger.decode(data.get(LEDGER_KEY, ""))
         except (ValueError, NewerLedgerError) as error:
             self.notes.append(f"the ledger can't be read: {str(error)[:200]}")
+
+
+def leader_of(lease: Lease, now: float) -> str | None:
+    spec = lease.spec
+    if not spec or not spec.holder_identity or not spec.renew_time:
+        return None
+    try:
+        renewed = parse_time(spec.renew_time)
+    except ValueError:
+        return spec.holder_identity
+    # Twice the duration, because this machine's clock is not the leader's.
+    alive = now < renewed + 2 * (spec.lease_duration_seconds or 0)
+    return spec.holder_identity if alive else None
 
 
 def _some(keys: list[Key]) -> str:

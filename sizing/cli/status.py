@@ -54,8 +54,9 @@ async def _watch(source: Source, selector: Selector, output: str | None) -> None
             except UserError as error:
                 if shown is None:
                     raise
-                if shown != (shown := str(error)):
-                    warn(shown)
+                if shown != str(error):
+                    warn(str(error))
+                shown = str(error)
             else:
                 gist = report.gist()
                 if redraw:

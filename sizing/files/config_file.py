@@ -86,14 +86,11 @@ def _check_config(name: str, found: Found) -> CheckedConfig:
     result = check_config(value.get("spec"))
     errors = [*header_errors(value, kinds.CONFIG, names.CONFIG_NAME), *result.errors]
     warnings = [*result.warnings, *unknown_field_warnings(value, ConfigSpec)]
-    hold = value_at(value, "metadata", "annotations", names.HOLD)
+    path = ("metadata", "annotations", names.HOLD)
+    annotations = {names.HOLD: text} if isinstance(text := value_at(value, *path), str) else {}
     problems: list[Problem] = []
-    hold = (
-        read_hold({names.HOLD: hold}, "the configuration", problems)
-        if isinstance(hold, str)
-        else None
-    )
-    warnings += (Finding(("metadata", "annotations", names.HOLD), p.message) for p in problems)
+    hold = read_hold(annotations, "the configuration", problems)
+    warnings += (Finding(path, problem.message) for problem in problems)
     return CheckedConfig(_remarks(name, found, errors, warnings), result, hold)
 
 

@@ -16,6 +16,7 @@ import yaml
 from sizing.errors import UserError
 from sizing.kube.client import Client
 from sizing.kube.errors import RequestError
+from sizing.sandbox.watching import condition_of
 from sizing_api import kinds, names
 from sizing_api.config import ConfigSpec
 from sizing_api.key import Key
@@ -155,10 +156,8 @@ async def create_crds(client: Client, crds: Iterable[Schema]) -> None:
 
 
 async def _is_established(client: Client, name: str) -> bool:
-    status = json.loads(await client.request("get", kinds.CRD, Key("", name)))["status"]
-    return any(
-        (c["type"], c["status"]) == ("Established", "True") for c in status["conditions"] or ()
-    )
+    crd = json.loads(await client.request("get", kinds.CRD, Key("", name)))
+    return condition_of(crd, "Established").get("status") == "True"
 
 
 def _structural(schema: Schema, definitions: Schema) -> Schema:

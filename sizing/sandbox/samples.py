@@ -87,10 +87,8 @@ class Samples:
         return found
 
     async def read_all(self, kind: Kind, namespace: str = "") -> list[Json]:
-        found: list[Json] = json.loads(await self.client.request("list", kind, Key(namespace, "")))[
-            "items"
-        ]
-        return found
+        page = json.loads(await self.client.request("list", kind, Key(namespace, "")))
+        return list(page["items"])
 
     async def create(self, kind: Kind, key: Key, spec: Json, **metadata: Any) -> None:
         body = {"metadata": key._asdict() | metadata, "spec": spec}
