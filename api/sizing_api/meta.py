@@ -1,7 +1,7 @@
 """What all Kubernetes objects share."""
 
 from collections.abc import Mapping
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
@@ -47,23 +47,7 @@ class Condition(Model):
     observed_generation: int | None = None
 
 
-class ListMetadata(Model):
-    resource_version: str = ""
-    continue_token: str = Field("", alias="continue")
-
-
-T = TypeVar("T")
 O = TypeVar("O", bound=Object)  # noqa: E741
-
-
-class Page(Model, Generic[T]):
-    metadata: ListMetadata
-    items: list[T]
-
-
-class WatchEvent(Model, Generic[T]):
-    type: str
-    object: T
 
 
 class Unreadable(Object):

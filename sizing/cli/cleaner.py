@@ -19,10 +19,10 @@ from sizing.hypershift.leftovers import Leftovers, find_leftovers
 from sizing.hypershift.stored_config import view_config
 from sizing.hypershift.views import is_tagging_on
 from sizing.hypershift.workloads import PLACEHOLDER_LABEL
-from sizing.kube.client import Client, Query
+from sizing.kube.client import Client
 from sizing.kube.credentials import Credentials
 from sizing.kube.errors import RequestError
-from sizing.kube.reading import decode, list_pages, parse_object
+from sizing.kube.reading import decode, list_objects, parse_object
 from sizing.model.cluster import Cluster
 from sizing.model.config import Config
 from sizing.model.ledger import LEDGER_KEY, Disruption, Ledger, NewerLedgerError, Slot
@@ -101,14 +101,18 @@ class Cleaner:
         config = view_config(found) if found else None
         # In every namespace, so that a wrong --controller-namespace hides no leader.
         by_name = {"fieldSelector": f"metadata.name={names.LEASE_NAME}"}
-        leases = [lease async for lease in self._list(kinds.LEASE, Lease, "", by_name)]
+        leases = [
+            lease async for lease in list_objects(self._client, kinds.LEASE, Lease, "", by_name)
+        ]
         lease_key = Key(source.controller_namespace, names.LEASE_NAME)
         by_label = {"labelSelector": PLACEHOLDER_LABEL}
-        pods = self._list(kinds.POD, Object, source.controller_namespace, by_label)
+        pods = list_objects(self._client, kinds.POD, Object, source.controller_namespace, by_label)
         self.remains = Remains(
             clusters=[
                 find_leftovers(_raw(cluster), time.time(), other_sizer=other_sizer)
-                async for cluster in self._list(kinds.HOSTED_CLUSTER, _Whole, "", {})
+                async for cluster in list_objects(
+                    self._client, kinds.HOSTED_CLUSTER, _Whole, "", {}
+                )
             ],
             placeholders=[p.metadata.key async for p in pods if not p.metadata.deletion_timestamp],
             ledger=await self._get(kinds.CONFIG_MAP, ConfigMap, self.ledger_key),
@@ -206,13 +210,6 @@ class Cleaner:
     async def _get(self, kind: Kind, model: type[O], key: Key) -> O | Unreadable | None:
         body = await self._client.get(kind, key)
         return decode(model, body) if body else None
-
-    async def _list(
-        self, kind: Kind, model: type[O], namespace: str, query: Query
-    ) -> AsyncIterator[O | Unreadable]:
-        async for objects, _ in list_pages(self._client, kind, model, namespace, query):
-            for found in objects:
-                yield found
 
 
 def _leader(leases: Iterable[Lease | Unreadable]) -> str | None:

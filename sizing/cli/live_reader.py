@@ -10,7 +10,7 @@ from sizing.errors import UserError
 from sizing.hypershift.workloads import WORKLOAD_KINDS
 from sizing.kube.client import Client
 from sizing.kube.errors import RequestError
-from sizing.kube.reading import decode, list_pages
+from sizing.kube.reading import decode, list_objects
 from sizing.runtime.pod_lister import list_pods
 from sizing_api import kinds
 from sizing_api.key import Key
@@ -84,9 +84,8 @@ class LiveReader:
                 self._snapshot.add(kind, decode(MODELS[kind], body))
 
     async def _list(self, kind: Kind, namespace: str = "") -> None:
-        async for objects, _ in list_pages(self._client, kind, MODELS[kind], namespace):
-            for found in objects:
-                self._snapshot.add(kind, found)
+        async for found in list_objects(self._client, kind, MODELS[kind], namespace):
+            self._snapshot.add(kind, found)
 
     async def _list_essential(self, kind: Kind) -> None:
         try:
@@ -103,9 +102,8 @@ class LiveReader:
 
     async def _list_workloads(self, namespace: str = "") -> None:
         async def add(kind: Kind, model: type, query: dict[str, str]) -> None:
-            async for objects, _ in list_pages(self._client, kind, model, namespace, query):
-                for found in objects:
-                    self._snapshot.add_workload(found)
+            async for found in list_objects(self._client, kind, model, namespace, query):
+                self._snapshot.add_workload(found)
 
         await _together(self._if_allowed(each[0], add(*each)) for each in WORKLOAD_KINDS)
 

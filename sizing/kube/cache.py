@@ -17,8 +17,7 @@ class Entry(Struct, Generic[V], frozen=True):
     uid: str
     version: str
     view: V
-    readable: bool = True
-    digest: int | None = None  # of the fields behind the view, once a watch has brought them
+    digest: int | None = None  # of the fields behind the view
 
 
 class Cache(Generic[V]):
@@ -62,7 +61,7 @@ class Cache(Generic[V]):
         cached = self.entries.get(key)
         if entry.uid in self._deleted:
             return
-        same = cached is not None and cached.view == entry.view
+        same = cached is not None and (cached.view is entry.view or cached.view == entry.view)
         self.entries[key] = entry = replace(entry, view=cached.view) if cached and same else entry
         if missed or not same:
             self._on_change(key, entry.view, missed)

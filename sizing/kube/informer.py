@@ -1,7 +1,6 @@
 """Keeps a cache of small views in step with one kind on the API server."""
 
 import asyncio
-import json
 import random
 import time
 from collections.abc import Callable, Collection
@@ -9,20 +8,18 @@ from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
 import structlog
-from msgspec.structs import replace
-from pydantic import ValidationError
 
 from sizing.kube.backoff import retry_delay
 from sizing.kube.cache import Cache, Entry, is_newer
 from sizing.kube.client import Client, Query
 from sizing.kube.errors import RequestError
-from sizing.kube.reading import PAGE_SIZE, decode, list_pages, parse_object
-from sizing.kube.skim import Skimmer
-from sizing.kube.stream import read_lines
+from sizing.kube.reading import PAGE_SIZE, decode, list_batches, read_page
+from sizing.kube.skim import Skimmed, Skimmer
+from sizing.kube.stream import read_event, read_lines
 from sizing.kube.watchdog import Watchdog
 from sizing_api.key import Key
 from sizing_api.kinds import Kind
-from sizing_api.meta import O, Unreadable, WatchEvent, read_object
+from sizing_api.meta import O, Unreadable
 
 log = structlog.get_logger()
 V = TypeVar("V")
@@ -46,7 +43,7 @@ class Informer(Generic[O, V]):
         only: Key | None = None,
         query: Query | None = None,
         if_unreadable: str | None = None,
-        skimmer: Skimmer | None = None,
+        condition_types: Collection[str] = (),
         peers: Collection["Informer[Any, Any]"] = (),
     ) -> None:
         """If one of `peers` finds that etcd was restored, they all list again."""
@@ -58,8 +55,7 @@ class Informer(Generic[O, V]):
         self.failed_at = 0.0
         self._client = client
         self._model = model
-        self._event_model = WatchEvent[model]  # type: ignore[valid-type]
-        self._skimmer = skimmer
+        self._skimmer = Skimmer(model, condition_types)
         self._view = view
         self._on_health = on_health
         self._only = only
@@ -102,25 +98,27 @@ class Informer(Generic[O, V]):
         return entry
 
     def read(self, body: bytes) -> tuple[Key, Entry[V]]:
-        found = decode(self._model, body)
-        return found.metadata.key, self._entry(found)
+        found = self._skimmer.skim(body)
+        return found.key, self._entry(found)
 
     async def reread(self, key: Key) -> None:
         before = {key: entry} if (entry := self.cache.entries.get(key)) else {}
         body = await self._client.get(self.kind, key)
         self.cache.put_read(dict([self.read(body)]) if body else {}, before)
 
-    async def reread_all(self, namespace: str = "", watchdog: Watchdog | None = None) -> str:
+    async def reread_all(
+        self, namespace: str = "", name: str = "", watchdog: Watchdog | None = None
+    ) -> str:
         """Returns the version of the list. With a watchdog, no watch is running."""
         entries, namespace = self.cache.entries, namespace or self._namespace
-        before = {key: entries[key] for key in entries if namespace in ("", key.namespace)}
+        named = (key for key in entries if name in ("", key.name))
+        before = {key: entries[key] for key in named if namespace in ("", key.namespace)}
+        query = _named(name) if name else self._query
         found: dict[Key, Entry[V]] = {}
         paged = watchdog is not None or len(before) >= PAGE_SIZE  # else it is known to be short
-        pages = list_pages(
-            self._client, self.kind, self._model, namespace, self._query, paged=paged
-        )
-        async for objects, version in pages:  # noqa: B007
-            found |= {each.metadata.key: self._entry(each) for each in objects}
+        batches = list_batches(self._client, self.kind, namespace, query, paged=paged)
+        async for batch, version in batches:  # noqa: B007
+            found |= {each.key: self._entry(each) for each in map(self._skimmer.skim, batch)}
             if watchdog:
                 watchdog.expect(_STUCK_SECONDS)
         self.cache.put_read(found, before, relist=watchdog is not None)
@@ -166,12 +164,8 @@ class Informer(Generic[O, V]):
     async def _server_version(self, **query: str) -> str:
         """From a list of one name, which costs the server next to nothing."""
         key = self._only or next(iter(self.cache.entries), Key("", "none"))
-        where, query = Key(key.namespace, ""), query | _named(key.name)
-        body = await self._client.request("list", self.kind, where, query=query)
-        try:
-            return str(json.loads(body)["metadata"]["resourceVersion"])
-        except (ValueError, KeyError, TypeError):
-            raise RequestError(f"the reply is not a Kubernetes list: {body[:80]!r}") from None
+        page = await read_page(self._client, self.kind, key.namespace, query | _named(key.name))
+        return page.metadata.resource_version
 
     async def _watch(self) -> None:
         seconds, started = random.randint(*_WATCH_SECONDS), time.monotonic()
@@ -198,46 +192,21 @@ class Informer(Generic[O, V]):
         self.last_contact, self._failures = time.monotonic(), 0
 
     def _hear(self, line: bytes) -> None:
-        skimmed = self._skimmer.skim(line) if self._skimmer else None
-        entries = self.cache.entries
-        if not skimmed or not (cached := entries.get(skimmed.key)):
-            self._decode(line)
-        elif not is_newer(cached.version, skimmed.version):  # else a later reply came first
-            if cached.version != skimmed.version and cached.digest != skimmed.digest:
-                self._decode(line)
-            # What makes an object unreadable may lie outside the fields that are skimmed.
-            if (entry := entries[skimmed.key]).readable:
-                entries[skimmed.key] = replace(
-                    entry, version=skimmed.version, digest=skimmed.digest
-                )
-        self._version = skimmed.version if skimmed else self._version
+        event = read_event(line, self.kind)
+        found = self._skimmer.skim(event.object)
+        cached = self.cache.entries.get(found.key)
+        if event.type == "DELETED":
+            self.cache.delete(found.key, found.uid)
+        elif event.type != "BOOKMARK" and (not cached or is_newer(found.version, cached.version)):
+            self.cache.put(found.key, self._entry(found))
+        self._version = found.version or self._version
         self.last_contact, self._failures = time.monotonic(), 0
 
-    def _decode(self, line: bytes) -> None:
-        found: O | Unreadable
-        try:
-            event = self._event_model.model_validate_json(line)
-            type_, found = event.type, event.object
-        except ValidationError:
-            type_ = "ERROR"
-        if type_ == "ERROR":
-            raw = parse_object(line)
-            type_, inner = str(raw.get("type")), raw.get("object")
-            inner = inner if isinstance(inner, dict) else {}
-            if type_ not in ("ADDED", "MODIFIED", "DELETED", "BOOKMARK"):
-                message = f"the watch of {self.kind.resource} failed: {inner.get('message')}"
-                raise RequestError(message, 410 if inner.get("code") == 410 else 0)
-            found = read_object(self._model, inner)
-        metadata = found.metadata
-        self._version = metadata.resource_version or self._version
-        if type_ == "DELETED":
-            self.cache.delete(metadata.key, metadata.uid)
-        elif type_ != "BOOKMARK":
-            self.cache.put(metadata.key, self._entry(found))
-
-    def _entry(self, found: O | Unreadable) -> Entry[V]:
-        metadata, readable = found.metadata, not isinstance(found, Unreadable)
-        return Entry(metadata.uid, metadata.resource_version, self._view(found), readable)
+    def _entry(self, found: Skimmed) -> Entry[V]:
+        cached, digest = self.cache.entries.get(found.key), hash(found.body)
+        if cached and cached.digest == digest:
+            return Entry(found.uid, found.version, cached.view, digest)
+        return Entry(found.uid, found.version, self._view(decode(self._model, found.body)), digest)
 
     def _set_error(self, error: RequestError | None) -> None:
         self.error = error

@@ -1,26 +1,41 @@
 """Lists and decodes objects, so that one bad object never hides the others."""
 
+import asyncio
 import json
 from collections.abc import AsyncIterator
 from typing import Any
 
+import msgspec
 from pydantic import ValidationError
 
 from sizing.kube.client import Client, Query
 from sizing.kube.errors import RequestError
 from sizing_api.key import Key
 from sizing_api.kinds import Kind
-from sizing_api.meta import O, Page, Unreadable, read_object
+from sizing_api.meta import O, Unreadable, read_object
 
-# Small pages keep the peak of memory low.
-PAGE_SIZE = 100
+# Two pages are in memory at once, and one of workloads is 5 MB.
+PAGE_SIZE = 250
+# Other tasks get a turn after this many objects.
+_BATCH_SIZE = 25
 
 
-def decode(model: type[O], body: bytes) -> O | Unreadable:
+class ListMetadata(msgspec.Struct, rename="camel"):
+    resource_version: str = ""
+    continue_token: str = msgspec.field(default="", name="continue")
+    remaining_item_count: int = 0
+
+
+class Page(msgspec.Struct):
+    metadata: ListMetadata
+    items: list[msgspec.Raw]
+
+
+def decode(model: type[O], body: bytes | msgspec.Raw) -> O | Unreadable:
     try:
-        return model.model_validate_json(body)
+        return model.model_validate_json(bytes(body))
     except ValidationError:
-        return read_object(model, parse_object(body))
+        return read_object(model, parse_object(bytes(body)))
 
 
 def parse_object(body: bytes) -> dict[str, Any]:
@@ -33,7 +48,36 @@ def parse_object(body: bytes) -> dict[str, Any]:
     return parsed
 
 
-async def list_pages(
+async def read_page(client: Client, kind: Kind, namespace: str, query: Query) -> Page:
+    body = await client.request("list", kind, Key(namespace, ""), query=query)
+    try:
+        return msgspec.json.decode(body, type=Page)
+    except (msgspec.DecodeError, RecursionError):
+        raise RequestError(f"the reply is not a Kubernetes list: {body[:80]!r}") from None
+
+
+async def list_batches(
+    client: Client, kind: Kind, namespace: str, query: Query, *, paged: bool = True
+) -> AsyncIterator[tuple[list[msgspec.Raw], str]]:
+    """Objects, and the version from which to watch. The next page is read meanwhile."""
+    query = {**query, "limit": str(PAGE_SIZE)} if paged else query
+    page: Page | None = await read_page(client, kind, namespace, query)
+    while page:
+        following, items = None, page.items
+        if token := page.metadata.continue_token:
+            paging = {**query, "continue": token}
+            following = asyncio.create_task(read_page(client, kind, namespace, paging))
+        try:
+            for start in range(0, len(items) or 1, _BATCH_SIZE):
+                await asyncio.sleep(0)
+                yield items[start : start + _BATCH_SIZE], page.metadata.resource_version
+            page = await following if following else None
+        finally:
+            if following:
+                following.cancel()
+
+
+async def list_objects(
     client: Client,
     kind: Kind,
     model: type[O],
@@ -41,25 +85,7 @@ async def list_pages(
     query: Query | None = None,
     *,
     paged: bool = True,
-) -> AsyncIterator[tuple[list[O | Unreadable], str]]:
-    """Each page's objects, and the version from which to watch."""
-    paging = {**(query or {}), **({"limit": str(PAGE_SIZE)} if paged else {})}
-    while True:
-        body = await client.request("list", kind, Key(namespace, ""), query=paging)
-        page = _decode_page(model, body)
-        yield page.items, page.metadata.resource_version
-        if not page.metadata.continue_token:
-            return
-        paging["continue"] = page.metadata.continue_token
-
-
-def _decode_page(model: type[O], body: bytes) -> Page[Any]:
-    try:
-        return Page[model].model_validate_json(body)  # type: ignore[valid-type]
-    except ValidationError:
-        pass
-    try:
-        raw = Page[dict[str, Any]].model_validate(parse_object(body))
-    except ValidationError:
-        raise RequestError(f"the reply is not a Kubernetes list: {body[:80]!r}") from None
-    return raw.model_copy(update={"items": [read_object(model, item) for item in raw.items]})
+) -> AsyncIterator[O | Unreadable]:
+    async for batch, _ in list_batches(client, kind, namespace, query or {}, paged=paged):
+        for body in batch:
+            yield decode(model, body)

@@ -1,52 +1,56 @@
-"""Tells, without building a model, whether a watch event changed any field that the model has.
+"""Cuts an object down to the fields that a model has, without building the model.
 
-Most updates are to other controllers' conditions, and skimming those is several times cheaper.
+Most of an object is managed fields and other controllers' conditions, and most updates change only
+those. Skipping them is several times cheaper than parsing them.
 """
 
 from collections.abc import Collection
 from types import UnionType
-from typing import Any, Optional, get_args, get_origin
+from typing import Any, get_args, get_origin
 
 import msgspec
+from msgspec import UNSET, UnsetType
 from pydantic import BaseModel
 
+from sizing.kube.reading import decode
 from sizing_api.key import Key
+from sizing_api.meta import Object
 
 
 class Skimmed(msgspec.Struct, frozen=True):
     key: Key
+    uid: str
     version: str
-    digest: int
+    body: bytes  # stays the same while the model's fields do
 
 
 class Skimmer:
-    def __init__(self, model: type[BaseModel], condition_types: Collection[str] = ()) -> None:
-        event = msgspec.defstruct("Event", [("type", str), ("object", _outline(model))])
-        self._decoder: msgspec.json.Decoder[Any] = msgspec.json.Decoder(event)
+    def __init__(self, model: type[Object], condition_types: Collection[str] = ()) -> None:
+        """With `condition_types`, all other conditions are left out."""
+        self._decoder: msgspec.json.Decoder[Any] = msgspec.json.Decoder(_outline(model))
         self._condition_types = condition_types
 
-    def skim(self, line: bytes) -> Skimmed | None:
-        """None for anything but a well-formed update."""
+    def skim(self, whole: bytes | msgspec.Raw) -> Skimmed:
+        """An object of the wrong shape stays whole, so that the model can say what is wrong."""
         try:
-            event = self._decoder.decode(line)
-            found, metadata = event.object, event.object.metadata
-            version, metadata.resourceVersion = metadata.resourceVersion, None
+            found = self._decoder.decode(whole)
+            metadata = found.metadata
+            version, metadata.resourceVersion = metadata.resourceVersion, UNSET
             if self._condition_types and found.status and found.status.conditions:
                 listed = found.status.conditions
                 found.status.conditions = [c for c in listed if c.type in self._condition_types]
-            digest = hash(msgspec.json.encode(found))
+            key = Key(metadata.namespace or "", metadata.name or "")
+            return Skimmed(key, metadata.uid or "", version or "", msgspec.json.encode(found))
         except (msgspec.MsgspecError, AttributeError, TypeError, ValueError, RecursionError):
-            return None
-        if event.type != "MODIFIED" or not version:
-            return None
-        return Skimmed(Key(metadata.namespace or "", metadata.name), version, digest)
+            metadata = decode(Object, whole).metadata
+            return Skimmed(metadata.key, metadata.uid, metadata.resource_version, bytes(whole))
 
 
 def _outline(annotation: Any) -> Any:
     """The model's fields, with no checks on their values. Derived, so it can't miss one."""
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         fields = [
-            (field.alias or name, Optional[_outline(field.annotation)], None)  # noqa: UP045
+            (field.alias or name, _outline(field.annotation) | None | UnsetType, UNSET)
             for name, field in annotation.model_fields.items()
         ]
         return msgspec.defstruct(annotation.__name__, fields, gc=False)

@@ -16,8 +16,7 @@ log = structlog.get_logger()
 
 
 def view_ledger(found: ConfigMap | Unreadable) -> ConfigMap:
-    metadata = found.metadata.model_copy(update={"resource_version": ""})
-    return ConfigMap(metadata=metadata, data=found.data if isinstance(found, ConfigMap) else {})
+    return found if isinstance(found, ConfigMap) else ConfigMap(metadata=found.metadata)
 
 
 def ledger_event(found: ConfigMap | None) -> LedgerSeen:

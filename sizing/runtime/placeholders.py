@@ -12,7 +12,7 @@ from sizing.hypershift.placeholder_pod import (
 from sizing.hypershift.workloads import PLACEHOLDER_LABEL
 from sizing.kube.client import Client
 from sizing.kube.errors import RequestError
-from sizing.kube.reading import decode, list_pages, parse_object
+from sizing.kube.reading import decode, list_objects, parse_object
 from sizing.model.placeholder import Placeholder, PlaceholderPlan
 from sizing_api import kinds
 from sizing_api import workloads as api
@@ -57,8 +57,8 @@ class Placeholders:
     async def read(self) -> list[Placeholder]:
         """Those that have ended too, so that they get deleted. Raises RequestError."""
         query = {"labelSelector": PLACEHOLDER_LABEL}
-        pages = list_pages(self._client, kinds.POD, api.Pod, self._namespace, query, paged=False)
-        return [view_placeholder(pod) async for page, _ in pages for pod in page]
+        pods = list_objects(self._client, kinds.POD, api.Pod, self._namespace, query, paged=False)
+        return [view_placeholder(pod) async for pod in pods]
 
     async def missing_right(self) -> str | None:
         """What to report if we may not create and delete them. Raises RequestError."""
@@ -129,8 +129,10 @@ class Placeholders:
 
     async def _read_deployment(self) -> _OwnDeployment | None:
         query = {"fieldSelector": f"metadata.name={_DEPLOYMENT_NAME}"}
-        pages = list_pages(self._client, kinds.DEPLOYMENT, _OwnDeployment, self._namespace, query)
-        found = [each async for page, _ in pages for each in page]
+        listed = list_objects(
+            self._client, kinds.DEPLOYMENT, _OwnDeployment, self._namespace, query
+        )
+        found = [each async for each in listed]
         return next((each for each in found if isinstance(each, _OwnDeployment)), None)
 
     async def _read_role(self) -> Metadata | None:

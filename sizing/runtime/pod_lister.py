@@ -1,11 +1,10 @@
 """Reads every running pod of the management cluster, and keeps only a small view of each."""
 
-import asyncio
 from dataclasses import replace
 
 from sizing.hypershift.workloads import RUNNING_POD_QUERY, view_pod
 from sizing.kube.client import Client
-from sizing.kube.reading import list_pages
+from sizing.kube.reading import list_objects
 from sizing.model.placeholder import PodList
 from sizing_api import kinds
 from sizing_api import workloads as api
@@ -17,31 +16,28 @@ _FAILED_CREATES = {"fieldSelector": "regarding.kind=StatefulSet,reason=FailedCre
 async def list_pods(client: Client, own_namespace: str) -> PodList:
     """Raises RequestError, and never gives a part of the list."""
     pods, unschedulable = [], []
-    async for page, _ in list_pages(client, kinds.POD, api.Pod, query=RUNNING_POD_QUERY):
-        await asyncio.sleep(0)  # other clusters get a turn between decoding a page and viewing it
-        while page:
-            source = page.pop()
-            pod = view_pod(source)
-            if pod.placeholder is not None and pod.key.namespace != own_namespace:
-                pod = replace(pod, placeholder=None)  # we can't delete it, so its room is not free
-            pods.append(pod)
-            waiting = pod.control_plane and not pod.node and not pod.deleting
-            if waiting and isinstance(source, api.Pod) and _is_unschedulable(source):
-                unschedulable.append(pod)
+    async for source in list_objects(client, kinds.POD, api.Pod, query=RUNNING_POD_QUERY):
+        pod = view_pod(source)
+        if pod.placeholder is not None and pod.key.namespace != own_namespace:
+            pod = replace(pod, placeholder=None)  # we can't delete it, so its room is not free
+        pods.append(pod)
+        waiting = pod.control_plane and not pod.node and not pod.deleting
+        if waiting and isinstance(source, api.Pod) and _is_unschedulable(source):
+            unschedulable.append(pod)
     return PodList(tuple(pods), tuple(unschedulable))
 
 
 async def pod_troubles(client: Client, namespace: str) -> dict[str, str]:
     """By workload: why one of its pods is not Ready. Raises RequestError."""
-    pages = list_pages(client, kinds.POD, api.Pod, namespace, RUNNING_POD_QUERY)
-    pods = [view_pod(source) async for page, _ in pages for source in page]
+    listed = list_objects(client, kinds.POD, api.Pod, namespace, RUNNING_POD_QUERY)
+    pods = [view_pod(source) async for source in listed]
     return {pod.workload: pod.trouble for pod in pods if pod.workload and pod.trouble}
 
 
 async def failed_creates(client: Client, namespace: str) -> dict[str, str]:
     """By StatefulSet: why it last failed to create a pod. Only Events say. Raises RequestError."""
-    pages = list_pages(client, kinds.EVENT, Event, namespace, _FAILED_CREATES)
-    events = [each async for page, _ in pages for each in page if isinstance(each, Event)]
+    listed = list_objects(client, kinds.EVENT, Event, namespace, _FAILED_CREATES)
+    events = [each async for each in listed if isinstance(each, Event)]
     events.sort(key=lambda each: (len(version := each.metadata.resource_version), version))
     return {each.regarding.name: each.note for each in events}
 

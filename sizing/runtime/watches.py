@@ -15,7 +15,6 @@ from sizing.hypershift.views import is_tagging_on, view_control_plane, view_pool
 from sizing.hypershift.workloads import WORKLOAD_KINDS, view_node, view_workload
 from sizing.kube.client import Client
 from sizing.kube.informer import Informer
-from sizing.kube.skim import Skimmer
 from sizing.model.cluster import Pool
 from sizing.runtime.ledger_map import ledger_event, view_ledger
 from sizing.runtime.options import Options
@@ -82,17 +81,11 @@ class Watches:
             HostedCluster,
             partial(view_cluster, selector=options.settings.selector),
             lambda key, cluster, _: e.ClusterSeen(key, cluster, names.control_plane_key(key)),
-            skimmer=Skimmer(HostedCluster, CONDITIONS_READ),
+            condition_types=CONDITIONS_READ,
         )
-        self.pools = watch(
-            kinds.NODE_POOL, NodePool, view_pool, _pool_seen, skimmer=Skimmer(NodePool)
-        )
+        self.pools = watch(kinds.NODE_POOL, NodePool, view_pool, _pool_seen)
         self.control_planes = watch(
-            kinds.CONTROL_PLANE,
-            HostedControlPlane,
-            view_control_plane,
-            e.ControlPlaneSeen,
-            skimmer=Skimmer(HostedControlPlane),
+            kinds.CONTROL_PLANE, HostedControlPlane, view_control_plane, e.ControlPlaneSeen
         )
         watch(
             kinds.DEPLOYMENT,
@@ -118,7 +111,6 @@ class Watches:
                 lambda key, workload, _: e.WorkloadSeen(key, workload),
                 query=query,
                 if_unreadable=_NO_WORKLOADS.format(kind.plural),
-                skimmer=Skimmer(model),
             )
             for kind, model, query in WORKLOAD_KINDS
         ]
@@ -128,7 +120,7 @@ class Watches:
             view_node,
             lambda key, node, _: e.NodeSeen(key.name, node),
             if_unreadable=_NO_NODES,
-            skimmer=Skimmer(Node, ["Ready"]),
+            condition_types=["Ready"],
         )
         self._of_pods: list[Informer[Any, Any]] = [*self.workloads, nodes]
 

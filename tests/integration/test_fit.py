@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from sizing.hypershift.workloads import view_node, view_pod, view_workload
 from sizing.kube.errors import RequestError
-from sizing.kube.reading import list_pages
+from sizing.kube.reading import list_objects
 from sizing.rules.demands import demands_of_change
 from sizing.rules.fit import check_free_room
 from sizing.rules.occupancy import Occupancy
@@ -113,8 +113,8 @@ class Trial:
         return await self.pods.until(condition, f"{self.layout.name} settles", PATIENCE)
 
     async def read(self, kind, model, view, namespace="", query=None):
-        pages = list_pages(self.client, kind, model, namespace, query)
-        return [view(found) async for page, _ in pages for found in page]
+        listed = list_objects(self.client, kind, model, namespace, query)
+        return [view(found) async for found in listed]
 
     async def read_occupancy(self):
         query = {"labelSelector": f"{LAYOUT_LABEL}={self.layout.name}"}

@@ -3,7 +3,10 @@
 import asyncio
 import json
 
+import pytest
+
 from sizing.kube.backoff import retry_delay
+from sizing.kube.reading import decode
 from sizing.kube.skim import Skimmer
 from sizing.kube.watchdog import Watchdog
 from sizing.runtime.endpoints import probe_page
@@ -20,20 +23,25 @@ async def test_a_task_that_misses_its_promise_fails_the_probe():
     assert (page().status, page().text) == (503, "stuck: worker\n")
 
 
-def skim(type_="MODIFIED", version="1", spec=None, **statuses):
+def skim(version="1", spec=None, **statuses):
     conditions = [{"type": name, "status": status} for name, status in statuses.items()]
-    metadata = {"name": "a", "resourceVersion": version}
+    metadata = {"name": "a", "uid": "u", "resourceVersion": version}
     found = {"metadata": metadata, "spec": spec or {}, "status": {"conditions": conditions}}
-    line = json.dumps({"type": type_, "object": found}).encode()
-    return Skimmer(HostedCluster, {"Degraded"}).skim(line)
+    return Skimmer(HostedCluster, {"Degraded"}).skim(json.dumps(found).encode())
 
 
 def test_a_skim_differs_only_if_a_field_that_we_read_does():
     base = skim(Degraded="False")
-    assert skim(version="2", spec={"fips": True}, Degraded="False", Other="x").digest == base.digest
-    assert skim(Degraded="True").digest != base.digest
-    assert skim(spec={"pausedUntil": "true"}, Degraded="False").digest != base.digest
-    assert skim("DELETED") is skim(spec=7) is None
+    assert skim(version="2", spec={"fips": True}, Degraded="False", Other="x").body == base.body
+    assert skim(Degraded="True").body != base.body
+    assert skim(spec={"pausedUntil": "true"}, Degraded="False").body != base.body
+
+
+@pytest.mark.parametrize("spec", [7, {"tolerations": [None]}, {"nodeSelector": {"a": 1}}])
+def test_a_skimmed_object_that_is_malformed_keeps_its_name_and_its_error(spec):
+    found = skim(version="2", spec=spec)
+    assert (found.key.name, found.uid, found.version) == ("a", "u", "2")
+    assert decode(HostedCluster, found.body).error.startswith("spec")
 
 
 def test_backoff_grows_has_jitter_and_honours_retry_after():

@@ -115,10 +115,10 @@ def test_updates_that_do_not_concern_us_are_skimmed_away():
         conditions = [{"type": "Progressing", "status": "True", "lastUpdateTime": time}]
         raw = workload_object(status={"conditions": conditions}, pod={"volumes": [{"name": time}]})
         raw["metadata"]["resourceVersion"] = version
-        return json.dumps({"type": "MODIFIED", "object": raw}).encode()
+        return json.dumps(raw).encode()
 
     skim = Skimmer(api.Deployment).skim
-    assert skim(event("then", "1")).digest == skim(event("now", "2")).digest
+    assert skim(event("then", "1")).body == skim(event("now", "2")).body
 
 
 def test_equal_parts_are_one_object():
