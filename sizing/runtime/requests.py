@@ -20,6 +20,7 @@ from sizing.kube.errors import RequestError
 from sizing.runtime.ledger_map import ledger_body
 from sizing.runtime.options import Options
 from sizing.runtime.pod_requests import PodRequests, as_failure
+from sizing.runtime.pool_reader import PoolReader
 from sizing.runtime.watches import Watches
 from sizing_api import kinds, names
 from sizing_api.key import Key
@@ -32,7 +33,7 @@ class Requests:
         self._settings = options.settings
         self._pods = PodRequests(client, watches, options)
         self._ledger_key = Key(options.namespace, names.LEDGER_NAME)
-        self._pool_lists: dict[str, asyncio.Task[str]] = {}  # not yet sent, by namespace
+        self._pools = PoolReader(client, watches.pools)
 
     def start(self, request: Request) -> Coroutine[None, None, e.Event]:
         """Versions are taken here and now, while the caches still hold what the engine saw."""
@@ -85,25 +86,13 @@ class Requests:
             reads += [] if watches.policy.given_up else [watches.policy.reread_all()]
         if reread.counts:
             reads.append(watches.control_planes.reread_all(names.control_plane_key(key).namespace))
-            reads.append(self._list_pools(key.namespace))
+            reads.append(self._pools.reread(key))
         for result in await asyncio.gather(*reads, return_exceptions=True):
             if isinstance(result, RequestError):
                 return e.RereadDone(key, as_failure(result))
             if isinstance(result, BaseException):
                 raise result
         return e.RereadDone(key)
-
-    def _list_pools(self, namespace: str) -> Awaitable[str]:
-        """Nothing selects one cluster's pools. So all who ask before a list is sent share it."""
-
-        async def list_soon() -> str:
-            await asyncio.sleep(0)
-            del self._pool_lists[namespace]
-            return await self._watches.pools.reread_all(namespace)
-
-        if namespace not in self._pool_lists:
-            self._pool_lists[namespace] = asyncio.create_task(list_soon())
-        return self._pool_lists[namespace]
 
     async def _store_ledger(self, write: Awaitable[bytes]) -> e.LedgerDone:
         try:

@@ -10,6 +10,7 @@ from contextlib import suppress
 import pytest
 
 from sizing.kube.errors import RequestError
+from sizing.kube.reading import PAGE_SIZE
 from sizing.sandbox.processes import Child
 from sizing.sandbox.samples import API_SERVER_REQUEST, CONFIG_KEY, size_of
 from sizing_api import kinds, names
@@ -122,6 +123,47 @@ async def test_a_count_that_returns_while_the_watch_is_silent_stops_the_shrink(w
     await world.scale("a", 50)
     await world.at_rest("a")
     assert (world.size("a"), world.check().resizes) == ("medium", [])
+
+
+@pytest.mark.parametrize("missed", [None, "scaled", "added"])
+async def test_a_shrink_in_a_large_namespace_lists_it_only_if_a_pool_was_missed(world, missed):
+    proxy = await world.proxy()
+    await world.configure(decrease="0s")
+    for number in range(20):
+        await world.add_pool(f"other-{number}", "other", replicas=1)
+    await world.add_cluster("a", 50)
+    await world.start(via=proxy)
+    await world.sized("medium", "a")
+    await eventually(lambda: "nodepools" in proxy.watching())
+
+    # The watch brings the drop after the count has risen again, and then falls further behind.
+    held = []
+    proxy.lag = lambda call: (held.append(call) or 2) if call.path.endswith("nodepools") else 0
+    proxy.calls.clear()
+    await world.scale("a", 5)
+    await eventually(lambda: held)
+    proxy.lag = lambda call: 10 if call.path.endswith("nodepools") else 0
+    if missed == "scaled":
+        await world.scale("a", 50)
+    elif missed == "added":
+        await world.add_pool("a-new", "a", replicas=45)
+    await eventually(lambda: len(proxy.writes("ledger")) >= 2 or world.size("a") == "small")
+    await world.at_rest("a")
+    assert world.size("a") == ("medium" if missed else "small")
+    lists = [call.query for call in proxy.calls if call.path.endswith(f"{NAMESPACE}/nodepools")]
+    assert {"limit": "1"} in lists
+    assert ({} in lists) == (missed == "added")
+
+
+async def test_a_list_of_several_pages_misses_nothing(world):
+    count = 2 * PAGE_SIZE + 1
+    await world.configure()
+    for number in range(count):
+        await world.add_pool(f"a-{number}", "a", replicas=1)
+    await world.add_cluster("a", None)
+    controller = await world.start()
+    await world.sized("large", "a")
+    assert f'"nodes": {count}' in controller.log.read_text()
 
 
 @pytest.mark.parametrize("works", ["ledger", "effects"], ids=["ledger", "annotations"])
