@@ -44,6 +44,9 @@ class PodEffects:
     def requests(self, effects: Mapping[str, str | None]) -> Requests:
         return dict(pair for key, value in effects.items() if value for pair in _parse(key, value))
 
+    def api_server_memory(self, effects: Mapping[str, str]) -> int | None:
+        return self.requests(effects).get(API_SERVER, Resources()).memory
+
     def expected(
         self, effects: Mapping[str, str | None], workloads: Workloads, stale_hash: str | None = None
     ) -> dict[str, Expected]:

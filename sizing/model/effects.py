@@ -27,6 +27,8 @@ class EffectReader(Protocol):
 
     def requests(self, effects: Mapping[str, str | None]) -> Requests: ...
 
+    def api_server_memory(self, effects: Mapping[str, str]) -> int | None: ...
+
     def expected(
         self, effects: Mapping[str, str | None], workloads: Workloads, stale_hash: str | None = None
     ) -> dict[str, Expected]:

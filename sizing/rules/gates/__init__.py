@@ -19,6 +19,7 @@ from sizing.rules.gates.invalid_policy import invalid_policy
 from sizing.rules.gates.overload import overload
 from sizing.rules.gates.quorum import quorum
 from sizing.rules.gates.removed_effects import removed_effects
+from sizing.rules.gates.size_order import untried_size_order
 from sizing.rules.gates.trial import awaiting_trial
 from sizing.rules.gates.two_unhealthy import two_unhealthy
 
@@ -29,6 +30,7 @@ GATES: tuple[Gate, ...] = (
     hold,
     change_failed,
     halt,
+    untried_size_order,
     two_unhealthy,
     invalid_policy,
     removed_effects,

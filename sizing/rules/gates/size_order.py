@@ -1,0 +1,29 @@
+"""Sizes are ordered by memory, so one mistyped request could make a shrink pass for a growth."""
+
+from sizing.model.change import Change, ChangeKind, Wait
+from sizing.model.cluster import Cluster
+from sizing.model.facts import Facts
+from sizing.model.policy import Policy
+
+
+def untried_size_order(
+    change: Change, cluster: Cluster, policy: Policy, facts: Facts, now: float
+) -> Wait | None:
+    config, fleet = policy.config, facts.fleet
+    old = config and config.sizes.get(change.from_ or "")
+    if not (config and old and change.kind is ChangeKind.GROWTH and change.followed):
+        return None
+    new, good = config.sizes[change.to], fleet.last_good(old.name)
+    if good is None or new.fewest > old.fewest:
+        return None
+    carried = fleet.outcomes.get((new.name, change.effects))
+    gets = config.reader.api_server_memory(
+        carried.values if carried and carried.good else new.effects
+    )
+    if (gets or 0) >= (config.reader.api_server_memory(good.values) or 0):
+        return None
+    message = (
+        f"An edit that has not passed a trial ranks {new.name} above {old.name}, yet this resize "
+        "would give the API server less memory than before. Check the requests of both sizes."
+    )
+    return Wait("SizeOrderUntried", message)
