@@ -113,6 +113,17 @@ groups:
             HyperShift has not passed the last change of
             {{ $labels.cluster_namespace }}/{{ $labels.cluster_name }} on to its pods.
 
+      - alert: SizingTrialOverdue
+        expr: |
+          max by (cluster_namespace, cluster_name) (sizing_cluster_problem{reason="TrialOverdue"}) == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ $labels.cluster_namespace }}/{{ $labels.cluster_name }} does not stay healthy in its
+            trial, so other clusters wait.
+
       - alert: SizingPolicyInvalid
         expr: min(sizing_policy_valid) == 0
         for: 5m

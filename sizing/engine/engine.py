@@ -242,7 +242,7 @@ class Engine:
         self._unreviewed.add(key)
         writing = held is not None and isinstance(phase, Writing)
         failures = max(tracked.failed_slots, tracked.backoff.failures)
-        self.outcomes.see(decision, failures, now, writing=writing)
+        self.outcomes.see(decision, failures, writing=writing)
         self.rollouts.see(decision, writing=writing)
         self.room.see(decision, now)
         self._requeue(key, tracked)

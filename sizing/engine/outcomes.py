@@ -27,6 +27,8 @@ class OutcomeKeeper:
         self._untried: dict[Key, set[SizeEffects]] = {}
         self._unhealthy: dict[Key, tuple[FailedChange, str]] = {}  # with its size
         self._new_failures: dict[Key, tuple[SizeEffects, Failure]] = {}
+        # Clusters that run their size's effects well: the size, and whether that was a trial.
+        self._proofs: dict[Key, tuple[str, bool]] = {}
         self._counted: dict[Key, FailedChange] = {}
         self._basis: tuple[tuple[Outcomes, ...], Config | None] = ((), None)  # of `facts`
 
@@ -43,13 +45,14 @@ class OutcomeKeeper:
     def halted(self) -> bool:
         return self.facts.two_unhealthy or bool(self.halts)
 
-    def see(self, decision: Decision, failed_attempts: int, now: float, *, writing: bool) -> None:
+    def see(self, decision: Decision, failed_attempts: int, *, writing: bool) -> None:
         cluster, progress, key = decision.cluster, decision.progress, decision.cluster.key
         self._trials.see(decision, failed_attempts, writing=writing)
         self._untried.pop(key, None)
         if untried := {(c.to, c.effects) for c in decision.changes if c.untried}:
             self._untried[key] = untried
         self._unhealthy.pop(key, None)
+        self._proofs.pop(key, None)
         settings = self._fleet.policy.settings
         if not decision.workloads and (failed := failed_change(cluster, settings)):
             self._unhealthy[key] = (failed, decision.size or "")
@@ -58,19 +61,14 @@ class OutcomeKeeper:
             return
         if progress.failure and (rollout := progress.rollout):
             self._new_failures[key] = ((rollout.size, rollout.digest), progress.failure)
-        if progress.proves and (config := self._fleet.policy.config) and decision.size:
-            size = config.sizes[decision.size]
-            known = self.facts.outcomes.get((size.name, size.effects_digest))
-            last = self.facts.last_good(size.name)
-            at = max(int(now), known.halted_at + 1 if known else 0, last.good_at + 1 if last else 0)
-            values = dict(size.effects)
-            good = Outcomes(size=size.name, digest=size.effects_digest, values=values, good_at=at)
-            self._ledger.add_outcomes(good)
+        if progress.proves and decision.size:
+            self._proofs[key] = (decision.size, progress.in_doubt)
 
     def forget(self, key: Key) -> None:
         self._trials.forget(key)
         self._untried.pop(key, None)
         self._unhealthy.pop(key, None)
+        self._proofs.pop(key, None)
 
     def next_wake(self, now: float) -> float | None:
         times = (failed.counts_at for failed, _ in self._unhealthy.values())
@@ -82,6 +80,7 @@ class OutcomeKeeper:
         self._count_unhealthy(now)
         if config:
             self._store_failures(config, now)
+            self._store_proofs(config, now)
         outcomes = before.outcomes
         if self._basis[0] is not self._ledger.outcomes or self._basis[1] is not config:
             outcomes = self._without_edited_failures(config)
@@ -127,6 +126,23 @@ class OutcomeKeeper:
             )
         )
         self._new_failures.clear()
+
+    def _store_proofs(self, config: Config, now: float) -> None:
+        for key, (name, tried) in list(self._proofs.items()):
+            size = config.sizes[name]
+            effects = (name, size.effects_digest)
+            trial, known = (
+                self._trials.chosen().get(effects),
+                _by_key(self._ledger.outcomes).get(effects),
+            )
+            # A new cluster starts on untried effects. That must not end another's trial.
+            if (trial and trial.begun and not tried) or (known and known.halted):
+                continue
+            last = self.facts.last_good(name)
+            at = max(int(now), known.halted_at + 1 if known else 0, last.good_at + 1 if last else 0)
+            good = Outcomes(size=name, digest=effects[1], values=dict(size.effects), good_at=at)
+            self._ledger.add_outcomes(good)
+            del self._proofs[key]
 
     def _without_edited_failures(self, config: Config | None) -> dict[SizeEffects, Outcomes]:
         known = _by_key(self._ledger.outcomes)

@@ -2,20 +2,37 @@
 
 import math
 from collections import Counter
+from typing import NamedTuple
 
 from sizing.model.change import Change
-from sizing.model.decision import Decision
+from sizing.model.decision import Decision, State
 from sizing.model.facts import SizeEffects, Trial
 from sizing.model.progress import Stage
 from sizing.rules.gates import trial
 from sizing_api.key import Key
 
-_Rank = tuple[bool | float, ...]
-_Entry = tuple[_Rank, Trial]
 # After this many failed attempts, another cluster takes over.
 _MOST_FAILED_ATTEMPTS = 2
 # More would all restart together, on untried effects, once HyperShift works again.
 _MOST_NOT_PICKED_UP = 2
+
+
+class _Rank(NamedTuple):
+    """The lowest gets the trial."""
+
+    keeps_failing: bool = False
+    needs_slot: bool = True
+    may_wait: bool = True  # overrides and corrections go anyway
+    at_rest: bool = True
+    unhealthy: bool = False
+    has_foreign_values: bool = False  # it would not try them all
+    nodes: float = -1
+
+
+_Entry = tuple[_Rank, Trial]
+_BEGUN = _Rank(needs_slot=False, may_wait=False, at_rest=False)
+# A cluster that was unhealthy before its trial, and still is, gives way only to a healthy one.
+_BEGUN_UNHEALTHY = _Rank(unhealthy=True)
 
 
 class Trials:
@@ -25,19 +42,13 @@ class Trials:
         self._chosen: dict[SizeEffects, Trial] | None = {}
 
     def see(self, decision: Decision, failed_attempts: int, *, writing: bool) -> None:
-        key, progress = decision.cluster.key, decision.progress
+        key = decision.cluster.key
         entries = {
-            (change.to, change.effects): (
-                _rank(change, decision, failed_attempts),
-                Trial(key, None),
-            )
+            (change.to, change.effects): (_rank(change, decision, failed_attempts), Trial(key))
             for change in decision.changes
             if change.untried and all(wait.reason == trial.REASON for wait in change.waits)
         }
-        if progress and progress.trial_ends and progress.rollout and not decision.cluster.deleting:
-            ends = progress.trial_ends if progress.trial_ends < math.inf else None
-            # An empty rank comes first: it has begun.
-            entries[progress.rollout.size, progress.rollout.digest] = ((), Trial(key, ends))
+        entries |= _under_way(decision)
         if writing:  # that write may land, even if the change has since had to wait
             entries = self._entries.get(key, {}) | entries
         if entries != self._entries.get(key, {}):
@@ -57,9 +68,9 @@ class Trials:
                     best[effects] = min(entry, best.get(effects, entry))
             counts = Counter(self._not_picked_up.values())
             for key, effects in sorted(self._not_picked_up.items()):
-                begun = effects in best and not best[effects][0]
+                begun = effects in best and best[effects][1].begun
                 if counts[effects] >= _MOST_NOT_PICKED_UP and not begun:
-                    best[effects] = ((), Trial(key, None))
+                    best[effects] = (_BEGUN, Trial(key, begun=True))
             self._chosen = {effects: chosen for effects, (_, chosen) in best.items()}
         return self._chosen
 
@@ -68,6 +79,21 @@ class Trials:
             self._chosen = None
         if effects:
             self._not_picked_up[key] = effects
+
+
+def _under_way(decision: Decision) -> dict[SizeEffects, _Entry]:
+    cluster, progress, record = decision.cluster, decision.progress, decision.cluster.record
+    last = record and record.rollout
+    if decision.state == State.UNREADABLE and last and last.trial and not last.finished_at:
+        rollout, ends = last, math.inf
+    elif progress and progress.rollout and progress.trial_ends and not cluster.deleting:
+        rollout, ends = progress.rollout, progress.trial_ends
+    else:
+        return {}
+    if rollout.finished_at and ends == math.inf and not (record and record.was_healthy):
+        return {(rollout.size, rollout.digest): (_BEGUN_UNHEALTHY, Trial(cluster.key))}
+    begun = Trial(cluster.key, ends if ends < math.inf else None, begun=True)
+    return {(rollout.size, rollout.digest): (_BEGUN, begun)}
 
 
 def _trial_not_picked_up(decision: Decision) -> SizeEffects | None:
@@ -81,12 +107,12 @@ def _trial_not_picked_up(decision: Decision) -> SizeEffects | None:
 
 def _rank(change: Change, decision: Decision, failed_attempts: int) -> _Rank:
     progress, effects, nodes = decision.progress, decision.effects, decision.count.nodes
-    return (
-        failed_attempts > _MOST_FAILED_ATTEMPTS,
-        change.retry_slot is None,
-        not (change.overridden or change.correction),  # those go anyway
-        not (progress and progress.restarting),
-        not decision.cluster.healthy,
-        bool(effects and effects.foreign),  # it would not try all the values
-        math.inf if nodes is None else nodes,
+    return _Rank(
+        keeps_failing=failed_attempts > _MOST_FAILED_ATTEMPTS,
+        needs_slot=change.retry_slot is None,
+        may_wait=not (change.overridden or change.correction),
+        at_rest=not (progress and progress.restarting),
+        unhealthy=not decision.cluster.healthy,
+        has_foreign_values=bool(effects and effects.foreign),
+        nodes=math.inf if nodes is None else nodes,
     )

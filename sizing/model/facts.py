@@ -25,7 +25,8 @@ class FailedChange(NamedTuple):
 
 class Trial(NamedTuple):
     cluster: Key
-    ends: float | None  # None: not known yet
+    ends: float | None = None  # None: not known yet
+    begun: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -65,4 +65,6 @@ class Progress:
     broken: bool = False  # our change left it so, and nothing has put that right
     # Of effects that it is trying: when they have soaked. Infinite while that is not known.
     trial_ends: float | None = None
+    overdue_at: int | None = None  # when a trial that is still not over is reported
+    in_doubt: bool = False  # its effects are in their trial, or were halted
     proves: bool = False  # it shows that its size's effects are good

@@ -49,6 +49,7 @@ class Rollout(Model):
     trial: bool = False
     was_healthy: bool = False
     finished_at: _Time = 0
+    ready_again_at: _Time = 0  # in its trial, after a pod had not been Ready
     failed_at: _Time = 0
     cause: str = ""
     undone: bool = False  # the earlier values are written; `at` and `finished_at` are of that

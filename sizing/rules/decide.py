@@ -180,7 +180,7 @@ def _wake_times(
     yield cluster.paused_until
     yield decision.flapping.until if decision.flapping else None
     if progress := decision.progress:
-        yield from (progress.deadline, progress.fails_at, progress.trial_ends)
+        yield from (progress.deadline, progress.fails_at, progress.trial_ends, progress.overdue_at)
     for change in decision.changes:
         yield usable_until(change.retry_slot, config) if change.retry_slot else None
         first = change.waits[0] if change.waits else None

@@ -11,9 +11,16 @@ from sizing.rules.effects import adopted, to_store
 from sizing.rules.failures import BLAME_SECONDS, is_blamed
 
 
-def first_effects(effects: Comparison) -> SetEffects:
+def first_effects(decision: Decision, effects: Comparison, config: Config) -> SetEffects:
     """For a control plane that has never been up, so that nothing restarts."""
-    return SetEffects(effects.changes, to_store(_with_values(effects, effects.changes)))
+    cluster, patch, workloads = decision.cluster, effects.changes, decision.workloads
+    # A request that we remove may be what keeps pods from starting, so the default is written out.
+    if stuck := {name for name, each in workloads.items() if each.ready < each.replicas}:
+        planned = cluster.planned_workloads() if cluster.planned_workloads else ()
+        defaults = {each.key.name: each for each in planned if each.key.name in stuck}
+        _, edit = config.reader.edit(cluster.effects, patch, None, defaults)
+        patch, _ = config.reader.edit(cluster.effects, patch, Edit(ran=edit.ran), workloads)
+    return SetEffects(patch, to_store(_with_values(effects, effects.changes, patch)))
 
 
 def new_effects(
@@ -23,19 +30,17 @@ def new_effects(
     if change.followed:
         patch, rollout = _start_rollout(decision, old, change, slot, config, now)
     again = old.digest == change.effects and now < old.written_at + BLAME_SECONDS
-    kept = effects.owned.keys() - patch.keys()
     update: dict[str, object] = {
         "digest": change.effects,
         "written_at": int(now),
         "repeats": old.repeats + 1 if again else 0,
         "rollout": rollout,
-        "stands_for": {key: value for key, value in old.stands_for.items() if key in kept}
-        | {key: value for key, value in change.patch.items() if patch[key] != value},
     }
     # A failed cluster stays one until it recovers, so a second bad edit doesn't lift the halt.
     if not is_blamed(cluster, old):
         update |= {"changed_at": int(now), "was_healthy": cluster.unhealthy_since is None}
-    return SetEffects(patch, to_store(_with_values(effects, patch).model_copy(update=update)))
+    record = _with_values(effects, change.patch, patch).model_copy(update=update)
+    return SetEffects(patch, to_store(record))
 
 
 def _start_rollout(
@@ -74,13 +79,16 @@ def _to_undo_too(progress: Progress | None) -> Rollout | None:
 
 
 def _requests_in_doubt(progress: Progress | None, change: Change) -> Edit | None:
-    """A request that is removed during its soak, or while it seems to fail, must leave the pods."""
+    """A request that is removed in its trial, or after it has failed, must leave the pods."""
     if progress is None or (last := progress.rollout) is None:
         return None
-    in_doubt = progress.broken or (progress.trial_ends and last.size == change.to)
+    in_doubt = progress.broken or (progress.in_doubt and last.size == change.to)
     return Edit(ran=last.edit.ran) if in_doubt else None
 
 
-def _with_values(effects: Comparison, patch: Patch) -> Record:
-    values = {key: value for key, value in (effects.owned | patch).items() if value is not None}
-    return adopted(effects).model_copy(update={"values": values})
+def _with_values(effects: Comparison, wanted: Patch, written: Patch) -> Record:
+    values = {key: value for key, value in (effects.owned | written).items() if value is not None}
+    kept = effects.owned.keys() - written.keys()
+    stands_for = {key: value for key, value in effects.record.stands_for.items() if key in kept}
+    stands_for |= {key: value for key, value in wanted.items() if written[key] != value}
+    return adopted(effects).model_copy(update={"values": values, "stands_for": stands_for})

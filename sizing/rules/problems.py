@@ -32,7 +32,7 @@ def find_problems(
     yield from _stale_report(decision, policy, config)
     yield from _low_recommendation(decision, config)
     yield from _effect_problems(decision, config)
-    yield from _rollout_problems(decision)
+    yield from _rollout_problems(decision, now)
     for name, workload in sorted(decision.workloads.items()):
         if workload.error:
             message = f"Its workload {name} can't be read: {workload.error[:300]}"
@@ -71,7 +71,7 @@ def _effect_problems(decision: Decision, config: Config) -> Iterator[Problem]:
             yield Problem("EffectIgnored", message)
 
 
-def _rollout_problems(decision: Decision) -> Iterator[Problem]:
+def _rollout_problems(decision: Decision, now: float) -> Iterator[Problem]:
     progress, update, effects = decision.progress, decision.update, decision.effects
     if update and update.waits and effects and not effects.up:
         wait = update.waits[0]
@@ -82,6 +82,12 @@ def _rollout_problems(decision: Decision) -> Iterator[Problem]:
     if progress and progress.stage is Stage.DONE and progress.broken and progress.failure:
         message = f"It was healthy before its last change, but {progress.failure.cause}."
         yield Problem("UnhealthyAfterChange", message)
+    elif progress and progress.overdue_at and now >= progress.overdue_at:
+        message = (
+            f"It is trying the effects of {decision.size}, and has not stayed healthy for the "
+            "policy's trialSoak, so other clusters wait. Make it healthy, or revert the edit."
+        )
+        yield Problem("TrialOverdue", message)
 
 
 def _low_recommendation(decision: Decision, config: Config) -> Iterator[Problem]:

@@ -135,10 +135,14 @@ def _finished(
         undone = replace(progress, stage=Stage.ROLLED_BACK, message=message)
         return replace(undone if rollout.undone else progress, failure=failure), pace
 
+    outcomes = facts.fleet.outcomes.get((rollout.size, rollout.digest))
+    good = outcomes is not None and outcomes.good
+    in_trial = rollout.trial and not good
+    was_halted = outcomes is not None and outcomes.halted_at > 0 and not good
     # A workload that no longer has our values was changed by someone else.
     unready = tuple(workload for workload in unready if workload.picked_up)
-    if pace.ready == bool(unready):
-        pace = pace._replace(ready=not unready, ready_since=int(now))
+    pace = _with_readiness(pace, not unready, in_trial, now)
+    progress = replace(progress, rollout=pace.rollout, in_doubt=in_trial or was_halted)
     # Any later rollout, such as an upgrade's, makes a cluster Degraded while it goes well.
     rolling = [each for each in facts.workloads.values() if each.updated < each.replicas]
     if (steps := sum(each.updated + 1 for each in rolling)) != pace.steps:
@@ -147,17 +151,15 @@ def _finished(
     finished_at = min(rollout.finished_at, int(now))
     troubles = [cluster.unhealthy_since, pace.ready_since if unready else None]
     if (since := min(filter(None, troubles), default=None)) is None:
-        changed = (
-            cluster.health_changed if cluster.health_changed <= now + CLOCK_SKEW_SECONDS else 0
-        )
-        well_since = max(finished_at, min(changed, int(now)), pace.ready_since)
-        soaked_at = well_since + policy.sizing.trial_soak
+        stored = (cluster.health_changed, rollout.ready_again_at)
+        recovered = (min(at, int(now)) for at in stored if at <= now + CLOCK_SKEW_SECONDS)
+        soaked_at = max(finished_at, pace.ready_since, *recovered) + policy.sizing.trial_soak
         soaking = rollout.trial and now < soaked_at
         return replace(progress, trial_ends=soaked_at if soaking else None), pace
     was_healthy = cluster.record is not None and cluster.record.was_healthy
     blamed_until = finished_at + BLAME_SECONDS
     if not was_healthy or since > blamed_until:
-        return progress, pace
+        return replace(progress, trial_ends=math.inf if in_trial else None), pace
     if cluster.upgrading:
         # Either may be the cause, so it is no failure, and no reason to try another cluster.
         undecided = rollout.trial and now < blamed_until
@@ -177,6 +179,16 @@ def _finished(
     failure = _failure(cluster, rollout, facts, at, f"{cause}, {wait} after the change finished")
     failure = failure.model_copy(update={"counts": True})
     return replace(progress, failure=failure), pace
+
+
+def _with_readiness(pace: Pace, ready: bool, in_trial: bool, now: float) -> Pace:
+    if ready != pace.ready:
+        pace = pace._replace(ready=ready, ready_since=int(now))
+    if in_trial and ready and pace.ready_since > pace.rollout.ready_again_at:
+        # Stored, or the next process would count the soak from when the rollout finished.
+        rollout = pace.rollout.model_copy(update={"ready_again_at": pace.ready_since})
+        pace = pace._replace(rollout=rollout)
+    return pace
 
 
 def _as_failed(rollout: Rollout, cause: str, facts: Facts, now: float) -> Rollout:

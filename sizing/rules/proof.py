@@ -38,7 +38,10 @@ def progress_of_cluster(
         and not facts.fleet.halted(known.name, known.effects_digest)
         and not _unfinished(known.effects, finder)
     )
-    return replace(progress, proves=proves), pace
+    overdue_at, rules = None, finder.policy.sizing
+    if tried_here and progress.trial_ends and progress.rollout and progress.rollout.finished_at:
+        overdue_at = progress.rollout.finished_at + rules.trial_soak + rules.progress_deadline
+    return replace(progress, proves=proves, overdue_at=overdue_at), pace
 
 
 def _without_rollout(effects: Comparison, finder: ChangeFinder) -> Progress:

@@ -60,7 +60,7 @@ def plan_writes(
     if effects and slot and change and not resizing:
         yield new_effects(decision, effects, change, slot, config, now)
     elif size and effects and effects.changes and not effects.up:
-        yield first_effects(effects)
+        yield first_effects(decision, effects, config)
     elif record:
         yield record
     if size and cluster.label != size:

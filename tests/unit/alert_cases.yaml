@@ -296,6 +296,22 @@ tests:
             exp_annotations:
               summary: HyperShift has not passed the last change of c/a on to its pods.
 
+  - name: a trial that ends late is quiet, and one that does not end fires
+    interval: 1m
+    input_series:
+      - series: sizing_cluster_problem{cluster_namespace="c", cluster_name="a", reason="TrialOverdue"}
+        values: 1+0x20
+      - series: sizing_cluster_problem{cluster_namespace="c", cluster_name="b", reason="TrialOverdue"}
+        values: 1+0x9 stale
+    alert_rule_test:
+      - {alertname: SizingTrialOverdue, eval_time: 9m}
+      - alertname: SizingTrialOverdue
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster_namespace: c, cluster_name: a}
+            exp_annotations:
+              summary: c/a does not stay healthy in its trial, so other clusters wait.
+
   - name: an invalid policy fires until it is fixed
     interval: 1m
     input_series:

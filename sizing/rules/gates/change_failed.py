@@ -11,8 +11,8 @@ REASON = "ChangeFailed"
 def change_failed(
     change: Change, cluster: Cluster, policy: Policy, facts: Facts, now: float
 ) -> Wait | None:
-    size = policy.config and policy.config.sizes.get(change.to)
-    # While the size's own effects are halted, the change carries others.
+    # While the size's own effects are halted, the change carries others. An override takes those.
+    size = policy.config.sizes.get(change.to) if policy.config and not change.overridden else None
     for digest in (change.effects, size.effects_digest if size else ""):
         outcomes = facts.fleet.outcomes.get((change.to, digest))
         for failure in outcomes.failures if outcomes else ():

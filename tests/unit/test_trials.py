@@ -1,0 +1,105 @@
+"""Untried effects reach one control plane, and only a soak on a healthy one lets them go on."""
+
+import pytest
+
+from sizing.engine import events as e
+from sizing.model.cluster import Pool
+from sizing.sandbox.samples import API_SERVER_REQUEST, api_server_memory
+from sizing_api import names
+from tests.unit.test_rollouts import DEADLINE, SOAK, fleet, sizes
+from tests.unit.virtual import key
+from tests.unit.virtual_pods import VirtualPods
+
+
+def three_sizes(small="3Gi", medium="8Gi", large="32Gi"):
+    given = {"small": small, "medium": medium, "large": large}
+    effects = {size: api_server_memory(memory) for size, memory in given.items()}
+    return {"effects": effects, "window": "0s", "decrease": "1h"}
+
+
+def test_a_typo_that_ranks_large_below_medium_moves_no_cluster_off_its_minimum():
+    world = VirtualPods(None, **three_sizes()).running("m", nodes=50)
+    for name in "abc":
+        world.add(name, 50, annotations={names.MIN_SIZE: "large"}).finish(name).bring_up(name)
+    world.configure(**three_sizes(large="3200Mi"))
+    assert world.changed() == "a"
+    assert [(world.size(n), world.waits(n)) for n in "abc"] == [("large", "SizeOrderUntried")] * 3
+
+    world.finish("a").wait(SOAK)
+    assert [world.size(name) for name in "abc"] == ["medium"] * 3
+
+
+def test_a_halted_typo_does_not_let_a_shrink_skip_its_delay():
+    world = VirtualPods(None, **three_sizes()).running("a").running("m", nodes=50)
+    world.configure(**three_sizes(small="30Gi")).get_stuck("a").wait(DEADLINE).finish("a")
+    assert (world.scale("m", 1).size("m"), world.waits("m")) == ("medium", "SizeOrderUntried")
+
+
+def test_a_size_that_is_parked_above_the_others_can_be_left_during_an_edit():
+    world = VirtualPods(None, **three_sizes(large="1Gi")).running("m", nodes=50)
+    world.running("a", nodes=500).configure(**three_sizes(large="2Gi")).scale("a", 50)
+    assert world.size("a") == "medium"
+
+
+def test_a_cluster_that_was_unhealthy_passes_its_trial_only_to_a_healthy_one():
+    world = fleet()
+    for name in "abc":
+        world.set_condition(name, names.DEGRADED, True)
+    world.wait(60).configure(**sizes("600Mi")).finish("a").wait(3600)
+    assert (world.changed(), world.problems("a")) == ("a", ["TrialOverdue"])
+    assert world.set_condition("c", names.DEGRADED, False).changed() == "ac"
+
+
+def test_a_trial_that_keeps_flapping_is_reported_and_reaches_no_other_cluster():
+    world = fleet().configure(**sizes("600Mi")).finish("a")
+    for _ in range(25 * 3600 // 480):
+        world.wait(240).break_down("a").wait(240).bring_up("a")
+    assert (world.changed(), world.problems("a")) == ("a", ["TrialOverdue"])
+    assert (world.wait(SOAK).changed(), world.problems("a")) == ("abc", [])
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_pod_that_was_not_ready_starts_the_soak_again(restart):
+    world = fleet().configure(**sizes("4Gi")).finish("a").wait(10)
+    world.show("a", ready=2).wait(SOAK - 20).show("a").wait(11)
+    if restart:
+        world.restart()
+    assert world.wait(SOAK - 12).changed() == "a"
+    assert world.wait(1).changed() == "abc"
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_new_cluster_does_not_end_a_trial_that_is_stuck(restart):
+    world = fleet().configure(**sizes("60Gi")).get_stuck("a").wait(60).running("n")
+    if restart:
+        world.restart()
+    assert world.changed() == "a"
+    assert world.wait(DEADLINE).engine.outcomes.halted
+    assert world.waits("b") == "RolloutHalted"
+
+
+def test_a_cluster_keeps_its_trial_while_its_pool_is_unreadable():
+    world = fleet().configure(**sizes("60Gi")).get_stuck("a")
+    world.see(e.PoolSeen(key("a"), Pool(key("a"), "a", error="bad"))).wait(DEADLINE)
+    assert (world.changed(), world.problems("a")) == ("a", ["Unreadable"])
+
+
+def test_an_override_gives_the_last_good_effects_where_the_new_ones_failed():
+    world = fleet().running("d", nodes=60).annotate("d", {names.HOLD: "true"})
+    world.configure(**sizes(medium="90Gi")).scale("a", 50).get_stuck("a").wait(DEADLINE)
+    assert world.finish("a").waits("a") == "ChangeFailed"
+    world.annotate("a", {names.OVERRIDE: "medium"})
+    assert (world.size("a"), world.effects("a")[API_SERVER_REQUEST]) == ("medium", "memory=8Gi")
+
+
+def test_removing_a_halted_request_takes_it_from_a_cluster_that_has_recovered():
+    world = fleet(small=None).configure(**sizes("64Mi")).finish("a")
+    assert world.wait(10).break_down("a").wait(300).engine.outcomes.halted
+    world.bring_up("a").wait(SOAK + 1).configure(**sizes(None)).finish("a")
+    assert world.memory("a") == "2Gi"
+
+
+def test_removing_a_request_frees_a_new_cluster_that_could_not_start():
+    world = fleet("", small=None).configure(**sizes("60Gi")).add("n", 1).show("n", ready=0)
+    world.configure(**sizes(None)).finish("n").bring_up("n").wait(3600)
+    assert (world.memory("n"), world.decision("n").state, world.changed()) == ("2Gi", "Settled", "")
