@@ -92,7 +92,7 @@ def _under_way(decision: Decision) -> dict[SizeEffects, _Entry]:
         return {}
     if rollout.finished_at and ends == math.inf and not (record and record.was_healthy):
         return {(rollout.size, rollout.digest): (_BEGUN_UNHEALTHY, Trial(cluster.key))}
-    begun = Trial(cluster.key, ends if ends < math.inf else None, begun=True)
+    begun = Trial(cluster.key, ends if ends < math.inf else None, begun=rollout.trial)
     return {(rollout.size, rollout.digest): (_BEGUN, begun)}
 
 
