@@ -40,6 +40,7 @@ class _Storing:
     claims: Mapping[Key, Slot]
     ended: frozenset[tuple[str, int]]
     news: Noticed | None
+    basis: Ledger | None  # what was known when it was built
 
 
 class LedgerKeeper:
@@ -116,15 +117,18 @@ class LedgerKeeper:
 
     def see(self, event: LedgerSeen, now: float) -> tuple[set[str], list[Command]]:
         """Returns the uids of the clusters that it concerns."""
-        self._seen, reports = event, []
-        ledger = event.ledger and rules.with_possible_times(event.ledger, now)
-        if ledger is not event.ledger:
-            reports.append(Noticed(_FUTURE))
-        concerned = self._remember(ledger) if ledger else set()
+        self._seen, reports, concerned = event, list[Command](), set[str]()
+        ledger, phase = event.ledger, self._phase
+        if isinstance(phase, _Storing) and phase.basis is self._known and ledger == phase.ledger:
+            concerned = self._remember(ledger)  # our own write has all that we knew
+        elif ledger:
+            ledger = rules.with_possible_times(ledger, now)
+            reports += [] if ledger is event.ledger else [Noticed(_FUTURE)]
+            concerned = self._remember(rules.merge(ledger, self._known) if self._known else ledger)
         # Our watches may not have brought another controller's last resizes yet.
         self._must_reread |= self._known is not ledger
         self._wanted = None
-        return concerned, [*reports]
+        return concerned, reports
 
     def show(self, cluster: Cluster, *, resized: bool) -> None:
         for change in rules.changes_shown_by(cluster, resized=resized):
@@ -191,7 +195,7 @@ class LedgerKeeper:
         )
         lacked = stored is None or self._shown or self._known is not stored
         news = (_REBUILT if self._known else _CREATED) if lacked else None
-        self._phase = _Storing(ledger, claims, frozenset(self._ended.items()), news)
+        self._phase = _Storing(ledger, claims, frozenset(self._ended.items()), news, self._known)
         return [StoreLedger(ledger)]
 
     def done(self, failure: Failure | None, now: float) -> tuple[Mapping[Key, Slot], list[Command]]:
@@ -205,8 +209,7 @@ class LedgerKeeper:
             return claims, []
         if self._seen.ledger != phase.ledger:
             # A relist can skip our version, and then only this answer says that it was stored.
-            self._known, remembered = phase.ledger, self._known
-            self._remember(remembered or phase.ledger)
+            self._remember(rules.merge(self._known, phase.ledger) if self._known else phase.ledger)
         self._returned &= {s.id for s in phase.ledger.slots if s.attempts == 1}
         self._ended = dict(self._ended.items() - phase.ended)
         if self._endings:
@@ -219,10 +222,9 @@ class LedgerKeeper:
         self._backoff = Backoff(self._identity, longest=8)
         return claims, [phase.news] if phase.news else []
 
-    def _remember(self, ledger: Ledger) -> set[str]:
+    def _remember(self, known: Ledger) -> set[str]:
         before, old = self._known, self._slots
-        self._known = known = rules.merge(ledger, before) if before else ledger
-        self._slots = {}
+        self._known, self._slots = known, {}
         for slot in known.slots:
             self._slots.setdefault(slot.uid, []).append(slot)
         if known.effects != self.outcomes:

@@ -1,6 +1,8 @@
 """The ledger as it is stored: the changes that count against the limit, and how effects fared."""
 
+import operator
 from enum import StrEnum
+from functools import partial
 from typing import Annotated, Self
 
 from pydantic import ConfigDict, Field, ValidationError
@@ -17,19 +19,13 @@ FRESH_SECONDS = 10
 CLOCK_SKEW_SECONDS = 300
 _MOST_COUNTED = 1_000_000
 _MOST_VERSIONS = 1000
+# Built-in functions, since each write calls them for every slot.
+_empty, _unset = operator.not_, partial(operator.is_, None)
 
 
 class Disruption(StrEnum):
     RESIZE = "resize"
     ROLLOUT = "rollout"
-
-
-def _empty(value: object) -> bool:
-    return not value
-
-
-def _unset(value: object) -> bool:
-    return value is None
 
 
 class Slot(Model):

@@ -1,5 +1,6 @@
 """The ConfigMap that holds the ledger."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import structlog
@@ -19,13 +20,13 @@ def view_ledger(found: ConfigMap | Unreadable) -> ConfigMap:
     return found if isinstance(found, ConfigMap) else ConfigMap(metadata=found.metadata)
 
 
-def ledger_event(found: ConfigMap | None) -> LedgerSeen:
+def ledger_event(found: ConfigMap | None, sent: Mapping[str, Ledger] = {}) -> LedgerSeen:
+    """`sent` has our last write by its text, which then needs no parsing."""
     if found is None:
         return LedgerSeen(None)
     try:
-        return LedgerSeen(
-            Ledger.decode(found.data.get(LEDGER_KEY, "")), found.data.get(SETTINGS_KEY)
-        )
+        text = found.data.get(LEDGER_KEY, "")
+        return LedgerSeen(sent.get(text) or Ledger.decode(text), found.data.get(SETTINGS_KEY))
     except NewerLedgerError as error:
         return LedgerSeen(None, too_new=str(error))
     except ValueError as error:

@@ -17,6 +17,7 @@ from sizing.engine.commands import (
 from sizing.hypershift.patches import patch_for
 from sizing.kube.client import Client
 from sizing.kube.errors import RequestError
+from sizing.model.ledger import LEDGER_KEY
 from sizing.runtime.ledger_map import ledger_body
 from sizing.runtime.options import Options
 from sizing.runtime.pod_requests import PodRequests, as_failure
@@ -46,6 +47,7 @@ class Requests:
             case StoreLedger(ledger):
                 stored = watches.ledger.cache.entries.get(self._ledger_key)
                 body = ledger_body(self._ledger_key, ledger, self._settings, stored)
+                watches.ledger_sent = {body["data"][LEDGER_KEY]: ledger}
                 write = self._client.update if stored else self._client.create_with_namespace
                 return self._store_ledger(write(kinds.CONFIG_MAP, body))
             case RereadFleet():

@@ -16,6 +16,7 @@ from sizing.hypershift.workloads import WORKLOAD_KINDS, view_node, view_workload
 from sizing.kube.client import Client
 from sizing.kube.informer import Informer
 from sizing.model.cluster import Pool
+from sizing.model.ledger import Ledger
 from sizing.runtime.ledger_map import ledger_event, view_ledger
 from sizing.runtime.options import Options
 from sizing_api import kinds, names
@@ -42,6 +43,7 @@ class Watches:
     def __init__(self, client: Client, options: Options, tell: Callable[[e.Event], None]) -> None:
         self.all: list[Informer[Any, Any]] = []
         self.failing_since: float | None = None
+        self.ledger_sent: dict[str, Ledger] = {}
         self._tell = tell
         self._others_synced_at = 0.0
         self._started = False
@@ -72,7 +74,7 @@ class Watches:
             kinds.CONFIG_MAP,
             ConfigMap,
             view_ledger,
-            lambda _, found, __: ledger_event(found),
+            lambda _, found, __: ledger_event(found, self.ledger_sent),
             only=Key(options.namespace, names.LEDGER_NAME),
             if_unreadable=_NO_LEDGER if options.dry_run else None,
         )
