@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from sizing.engine.commands import Attempted, Command, Failed, Reread, Send, Wrote
 from sizing.engine.events import Failure, WriteDone
-from sizing.engine.phases import Attempt, BackingOff, Idle, Reading, Tracked, Writing
-from sizing.model.change import ChangeKind, Wait
+from sizing.engine.phases import Attempt, BackingOff, Claiming, Idle, Reading, Tracked, Writing
+from sizing.model.change import Change, ChangeKind, Wait
 from sizing.model.decision import Decision
 from sizing.model.ledger import FRESH_SECONDS, Slot
 from sizing.model.policy import Policy
@@ -15,6 +15,8 @@ from sizing.rules.writes import needs_slot, plan_writes
 
 # HyperShift writes to the same objects all the time, so a conflict is routine.
 _ROUTINE_CONFLICTS = 3
+# A read that was sent with a claim is made again if the claim took longer.
+_SLOW_CLAIM_SECONDS = 1
 _NOT_STORED = Failure("a write was accepted but not stored; does a webhook undo it?", 422)
 _STALE_SLOT = Failure("its slot went stale before use; is the API server slow?", refused=True)
 
@@ -24,6 +26,11 @@ def slot_is_usable(slot: Slot, decision: Decision, policy: Policy, now: float) -
     if not change or not config or not change.is_paid_by(slot) or slot.at < change.due:
         return False
     return now < min(usable_until(slot, config), slot.at + FRESH_SECONDS)
+
+
+def after_claim(claiming: Claiming, slot: Slot, reading: bool, now: float) -> Attempt:
+    quick = now < claiming.since + _SLOW_CLAIM_SECONDS
+    return Attempt(now, slot, reread=quick and (reading or claiming.read))
 
 
 def next_write(
@@ -80,10 +87,15 @@ def advance(
 
 
 def _reread_before(decision: Decision, attempt: Attempt, watches_failing: bool) -> Reread | None:
+    if attempt.reread or attempt.used:
+        return None
+    return reread_for(decision, decision.change if attempt.slot else None, watches_failing)
+
+
+def reread_for(decision: Decision, change: Change | None, watches_failing: bool) -> Reread | None:
     """A watch can be silent. The version guards the cluster, but nothing guards its inputs."""
-    change = decision.change if attempt.slot else None
     first_size = decision.size is None and not decision.advising
-    if attempt.reread or attempt.used or not (change or first_size) or (change and change.rollback):
+    if not (change or first_size) or (change and change.rollback):
         return None
     if watches_failing or (change and (change.kind is ChangeKind.SHRINK or change.due)):
         return Reread(decision.cluster, policy=True, counts=True)

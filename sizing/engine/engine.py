@@ -347,11 +347,16 @@ class Engine:
             for key, change in chosen:
                 claims[key] = slot_for(change, self.decision(key), self.ledger.new_id(), now)
             break
-        for key in claims:
-            self._tracked[key].phase = Claiming()
-            self.queue.put(key, None)
         timed = (c.uid for c in self.fleet.clusters.values() if if_true(c.conditions.required))
-        return commands + self.ledger.step(claims, timed, self.fleet.policy.config, now)
+        commands += self.ledger.step(claims, timed, self.fleet.policy.config, now)
+        for key in claims:
+            self._tracked[key].phase, decision = Claiming(now), self.decision(key)
+            self.queue.put(key, None)
+            reread = attempts.reread_for(decision, decision.change, self._watches_failing)
+            if reread and not self.ledger.failure:
+                self._lanes.busy[key] = Lane.UNDER_SLOT
+                commands.append(reread)
+        return commands
 
     def _ledger_done(self, failure: e.Failure | None, now: float) -> list[Command]:
         was_failing = self.ledger.failure is not None
@@ -367,8 +372,10 @@ class Engine:
                 tracked.phase = Idle()
                 self._undecided.add(key)
             else:
-                self._lanes.busy[key] = Lane.UNDER_SLOT
-                commands += self._advance(key, tracked, Attempt(now, slot), now)
+                reading, self._lanes.busy[key] = key in self._lanes.busy, Lane.UNDER_SLOT
+                attempt = attempts.after_claim(tracked.phase, slot, reading, now)
+                tracked.phase = Reading(attempt)
+                commands += [] if reading else self._advance(key, tracked, attempt, now)
         return commands
 
     # Writes
@@ -384,8 +391,11 @@ class Engine:
         key, tracked = done.key, self._tracked.get(done.key)
         phase = tracked and tracked.phase
         if tracked is None or not isinstance(phase, Reading | Writing):
-            del self._lanes.busy[key]  # it was deleted meanwhile
+            # It was deleted meanwhile, or this read was sent with a claim.
+            del self._lanes.busy[key]
             self._unreviewed.add(key)
+            if tracked and isinstance(phase, Claiming) and done == e.RereadDone(key):
+                tracked.phase = replace(phase, read=True)
             return []
         commands: list[Command] = []
         if isinstance(done, e.WriteDone) and isinstance(phase, Writing):

@@ -29,7 +29,10 @@ class Idle:
 
 @dataclass(frozen=True, slots=True)
 class Claiming:
-    """Its slot is being stored."""
+    """Its slot is being stored. Its inputs are read meanwhile, if they need to be."""
+
+    since: float
+    read: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -48,7 +48,7 @@ def timer_outlives_its_cause(patch):
 
 
 def shrink_trusts_the_cache(patch):
-    patch.setattr(attempts, "_reread_before", lambda *_: None)
+    patch.setattr(attempts, "reread_for", lambda *_: None)
 
 
 def missed_versions_are_ignored(patch):
