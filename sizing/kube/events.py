@@ -22,8 +22,9 @@ log = structlog.get_logger()
 _MOST_QUEUED = 2000
 _MOST_NOTE_BYTES = 1024
 _STUCK_SECONDS = 600
-# An Event waits this long, so as not to compete with the writes that follow its cause.
-_YIELD_SECONDS = 0.1
+# Events wait for a pause in other requests, so as not to slow those, but only for so long.
+_PAUSE_SECONDS = 0.1
+_LONGEST_WAIT_SECONDS = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +46,11 @@ class EventSender:
         self._instance = instance[:128]
         self._queue: asyncio.Queue[tuple[Event, float]] = asyncio.Queue(_MOST_QUEUED)
         self._reported: int | None = None
+        self._pause_at = 0.0
+
+    def give_way(self) -> None:
+        """Call for each request that is more urgent."""
+        self._pause_at = time.monotonic() + _PAUSE_SECONDS
 
     def send(self, event: Event, *, dispensable: bool = False) -> None:
         """Dispensable ones leave half of the queue to the others."""
@@ -57,7 +63,9 @@ class EventSender:
             watchdog.expect(math.inf)
             event, at = await self._queue.get()
             watchdog.expect(_STUCK_SECONDS)
-            await asyncio.sleep(min(at - time.time(), 0) + _YIELD_SECONDS)
+            latest = time.monotonic() + _LONGEST_WAIT_SECONDS - max(time.time() - at, 0)
+            while (wait := min(self._pause_at, latest) - time.monotonic()) > 0:
+                await asyncio.sleep(wait)
             try:
                 await self._create(event, at)
             except RequestError as error:

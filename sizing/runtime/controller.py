@@ -117,6 +117,7 @@ class Controller:
             self._started.set()
         for command in self._engine.handle(event, time.time()):
             if isinstance(command, Request):
+                self._events.give_way()
                 task = self._tasks.create_task(self._answer(self._requests.start(command)))
                 self._under_way.add(task)
                 task.add_done_callback(self._under_way.discard)
