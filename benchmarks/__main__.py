@@ -19,7 +19,7 @@ from benchmarks.real_fleet import ROWS, RealFleetRun
 from sizing.cli.output import table
 from sizing.errors import UserError
 from sizing.kube.errors import RequestError
-from sizing.sandbox.crds import create_crds, sandbox_crds
+from sizing.sandbox.crds import create_crds, policy_crd, sandbox_crds
 from sizing.sandbox.samples import Samples
 from sizing.sandbox.server import LocalServer, connect
 
@@ -100,7 +100,7 @@ async def _measure(
 ) -> dict[str, float]:
     await server.start()
     async with connect(server.kubeconfig) as client:
-        await create_crds(client, sandbox_crds(crds))
+        await create_crds(client, [*sandbox_crds(crds), policy_crd()])
         run = kind(server, Samples(client), clusters, pools, storm_seconds)
         for title, phase in run.phases().items():
             print(f"{clusters} clusters: {title} ...", end="", file=sys.stderr, flush=True)

@@ -1,7 +1,6 @@
 """Builds a fleet of realistic objects, and makes a bare client's writes to it."""
 
 import asyncio
-import json
 from collections.abc import Awaitable, Callable, Iterable
 from typing import TypeVar
 
@@ -68,6 +67,7 @@ class BareClient:
     def __init__(self, samples: Samples) -> None:
         self._samples = samples
         self._claims = 0
+        self.ledger = ""  # as long as the controller's
 
     async def size(self, name: str, size: str | None) -> None:
         """None undoes it."""
@@ -84,7 +84,7 @@ class BareClient:
 
     async def resize(self, name: str, size: str) -> None:
         self._claims += 1
-        data = {"ledger": json.dumps(["x" * 200] * self._claims)}
+        data = {"ledger": f"{self._claims} {self.ledger}"}
         client = self._samples.client
         write = client.update if self._claims > 1 else client.create
         await write(kinds.CONFIG_MAP, {"metadata": self._LEDGER._asdict(), "data": data})

@@ -140,6 +140,7 @@ class Run:
         self.results["resizeOverBare"] = self.results["resizeMs"] / self.results["bareResizeMs"]
 
     async def _time_bare_resize(self, name: str) -> float:
+        self._bare.ledger = (await self._stored_ledger())["data"]["ledger"]
         async with self._watch(f"{self._bare.LABEL}=large", name) as arrivals:
             await self._samples.scale(f"{name}-0", NODES // self._pools + 1)
             started = time.perf_counter()
@@ -176,6 +177,7 @@ class Run:
 
     async def _time_row(self, label: str, size: str, nodes: int) -> list[float]:
         seconds = []
+        self._bare.ledger = (await self._stored_ledger())["data"]["ledger"]
         await asyncio.sleep(_PAUSE_SECONDS)
         async with self._watch(f"{label}={size}") as arrivals:
             for name in self._names[:_RESIZES_IN_A_ROW]:

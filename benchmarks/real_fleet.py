@@ -20,7 +20,6 @@ from sizing.hypershift.workloads import COMPONENT_LABEL, CONTROL_PLANE_LABEL, WO
 from sizing.model.workload import HOSTNAME, ZONE
 from sizing.sandbox.binaries import find
 from sizing.sandbox.control_plane import create_finished_workloads
-from sizing.sandbox.crds import create_crds, policy_crd
 from sizing.sandbox.nodes import ZONES, Nodes, NodeSpec
 from sizing.sandbox.samples import Json, api_server_memory, config_spec
 from sizing.sandbox.workloads import ALL_WORKLOADS
@@ -72,7 +71,6 @@ class RealFleetRun(Run):
 
     async def _create(self) -> None:
         samples, client = self._samples, self._samples.client
-        await create_crds(client, [policy_crd()])
         await samples.set_config(config_spec(effects=_EFFECTS))
         for number in range(_NODES):
             await Nodes(client).add(f"node-{number}", NodeSpec(ZONES[number % len(ZONES)]))
