@@ -27,7 +27,7 @@ class OutcomeKeeper:
         self._untried: dict[Key, set[SizeEffects]] = {}
         self._unhealthy: dict[Key, tuple[FailedChange, str]] = {}  # with its size
         self._new_failures: dict[Key, tuple[SizeEffects, Failure]] = {}
-        # Clusters that run their size's effects well: the size, and whether that was a trial.
+        # Clusters that run their size's effects well: the size, and whether a rollout brought them.
         self._proofs: dict[Key, tuple[str, bool]] = {}
         self._counted: dict[Key, FailedChange] = {}
         self._basis: tuple[tuple[Outcomes, ...], Config | None] = ((), None)  # of `facts`
@@ -61,8 +61,9 @@ class OutcomeKeeper:
             return
         if progress.failure and (rollout := progress.rollout):
             self._new_failures[key] = ((rollout.size, rollout.digest), progress.failure)
-        if progress.proves and decision.size:
-            self._proofs[key] = (decision.size, progress.in_doubt)
+        if progress.proves and decision.size and (effects := decision.effects):
+            rolled_out = progress.rollout is not None and progress.rollout.digest == effects.digest
+            self._proofs[key] = (decision.size, rolled_out)
 
     def forget(self, key: Key) -> None:
         self._trials.forget(key)
@@ -128,7 +129,7 @@ class OutcomeKeeper:
         self._new_failures.clear()
 
     def _store_proofs(self, config: Config, now: float) -> None:
-        for key, (name, tried) in list(self._proofs.items()):
+        for key, (name, rolled_out) in list(self._proofs.items()):
             size = config.sizes[name]
             effects = (name, size.effects_digest)
             trial, known = (
@@ -136,7 +137,7 @@ class OutcomeKeeper:
                 _by_key(self._ledger.outcomes).get(effects),
             )
             # A new cluster starts on untried effects. That must not end another's trial.
-            if (trial and trial.begun and not tried) or (known and known.halted):
+            if (trial and trial.begun and not rolled_out) or (known and known.halted):
                 continue
             last = self.facts.last_good(name)
             at = max(int(now), known.halted_at + 1 if known else 0, last.good_at + 1 if last else 0)

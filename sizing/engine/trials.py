@@ -84,7 +84,7 @@ class Trials:
 def _under_way(decision: Decision) -> dict[SizeEffects, _Entry]:
     cluster, progress, record = decision.cluster, decision.progress, decision.cluster.record
     last = record and record.rollout
-    if decision.state == State.UNREADABLE and last and last.trial and not last.finished_at:
+    if decision.state == State.UNREADABLE and last and last.trial and not last.failed_at:
         rollout, ends = last, math.inf
     elif progress and progress.rollout and progress.trial_ends and not cluster.deleting:
         rollout, ends = progress.rollout, progress.trial_ends

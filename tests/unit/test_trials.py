@@ -35,6 +35,26 @@ def test_a_halted_typo_does_not_let_a_shrink_skip_its_delay():
     assert (world.scale("m", 1).size("m"), world.waits("m")) == ("medium", "SizeOrderUntried")
 
 
+def test_a_halted_typo_in_a_size_with_no_good_effects_lets_no_other_shrink_skip_its_delay():
+    world = VirtualPods(None, **three_sizes()).running("a", "b", nodes=500)
+    world.scale("a", 50).scale("b", 50).wait(10).configure(**three_sizes(medium="80Gi"))
+    world.get_stuck("a").wait(DEADLINE).finish("a").wait(5).configure(**three_sizes()).wait(SOAK)
+    assert (world.size("b"), world.decision("b").state) == ("large", "Delayed")
+
+
+def test_an_old_trial_on_an_unhealthy_cluster_blocks_nobody_after_the_ledger_is_lost():
+    world = VirtualPods(None, **three_sizes()).running("m", "n", nodes=50).running("s")
+    world.configure(**three_sizes(medium="9Gi")).finish("m").wait(SOAK).finish("n").wait(3 * 86400)
+    world.set_condition("m", names.DEGRADED, True).wait(3600).stop().see(e.LedgerSeen(None))
+    assert world.restart().scale("s", 50).size("s") == "medium"
+
+
+def test_a_cluster_keeps_its_trial_if_it_becomes_unreadable_during_the_soak():
+    world = fleet().configure(**sizes("600Mi")).finish("a").wait(10)
+    world.see(e.PoolSeen(key("a"), Pool(key("a"), "a", error="bad"))).wait(DEADLINE)
+    assert (world.changed(), world.problems("a")) == ("a", ["Unreadable"])
+
+
 def test_a_size_that_is_parked_above_the_others_can_be_left_during_an_edit():
     world = VirtualPods(None, **three_sizes(large="1Gi")).running("m", nodes=50)
     world.running("a", nodes=500).configure(**three_sizes(large="2Gi")).scale("a", 50)

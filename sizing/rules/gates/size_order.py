@@ -20,10 +20,11 @@ def untried_size_order(
     gets = config.reader.api_server_memory(
         carried.values if carried and carried.good else new.effects
     )
-    if (gets or 0) >= (config.reader.api_server_memory(good.values) or 0):
+    # With no effects to carry, it would change only the label now, and shrink after a repair.
+    if change.effects and (gets or 0) >= (config.reader.api_server_memory(good.values) or 0):
         return None
     message = (
         f"An edit that has not passed a trial ranks {new.name} above {old.name}, yet this resize "
-        "would give the API server less memory than before. Check the requests of both sizes."
+        "could give the API server less memory than before. Check the requests of both sizes."
     )
     return Wait("SizeOrderUntried", message)
