@@ -15,7 +15,7 @@ from sizing.rules.writes import needs_slot, plan_writes
 
 # HyperShift writes to the same objects all the time, so a conflict is routine.
 _ROUTINE_CONFLICTS = 3
-# A read that was sent with a claim is made again if the claim took longer.
+# A read that ended before its claim is made again if the claim took longer.
 _SLOW_CLAIM_SECONDS = 1
 _NOT_STORED = Failure("a write was accepted but not stored; does a webhook undo it?", 422)
 _STALE_SLOT = Failure("its slot went stale before use; is the API server slow?", refused=True)
@@ -30,7 +30,7 @@ def slot_is_usable(slot: Slot, decision: Decision, policy: Policy, now: float) -
 
 def after_claim(claiming: Claiming, slot: Slot, reading: bool, now: float) -> Attempt:
     quick = now < claiming.since + _SLOW_CLAIM_SECONDS
-    return Attempt(now, slot, reread=quick and (reading or claiming.read))
+    return Attempt(now, slot, reread=reading or (quick and claiming.read))
 
 
 def next_write(
@@ -97,8 +97,10 @@ def reread_for(decision: Decision, change: Change | None, watches_failing: bool)
     first_size = decision.size is None and not decision.advising
     if not (change or first_size) or (change and change.rollback):
         return None
-    if watches_failing or (change and (change.kind is ChangeKind.SHRINK or change.due)):
+    if watches_failing or (change and change.due):
         return Reread(decision.cluster, policy=True, counts=True)
+    if change and change.kind is ChangeKind.SHRINK:
+        return Reread(decision.cluster, policy=True, counts=True, urgent=True)
     if decision.size is None and decision.count.nodes is None:
         return Reread(decision.cluster, counts=True)
     if change and change.kind is ChangeKind.EFFECTS_UPDATE:

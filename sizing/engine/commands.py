@@ -28,6 +28,7 @@ class Reread:
     itself: bool = False
     policy: bool = False
     counts: bool = False  # its pools and its control plane
+    urgent: bool = False  # its change has no delay, so a long read would hold it up
 
 
 @dataclass(frozen=True, slots=True)

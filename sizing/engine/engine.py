@@ -375,6 +375,7 @@ class Engine:
                 reading, self._lanes.busy[key] = key in self._lanes.busy, Lane.UNDER_SLOT
                 attempt = attempts.after_claim(tracked.phase, slot, reading, now)
                 tracked.phase = Reading(attempt)
+                self._undecided.add(key)  # so that it counts as in progress while it reads
                 commands += [] if reading else self._advance(key, tracked, attempt, now)
         return commands
 

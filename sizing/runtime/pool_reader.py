@@ -23,12 +23,12 @@ class PoolReader:
         self._pools = pools
         self._lists: dict[str, asyncio.Task[str]] = {}  # not yet sent, by namespace
 
-    async def reread(self, cluster: Key) -> None:
+    async def reread(self, cluster: Key, *, urgent: bool) -> None:
         """Raises RequestError."""
         known = self._known_in(cluster.namespace)
         own = [pool.key for pool in known if pool.cluster_name == cluster.name]
         live = time.monotonic() < self._pools.last_contact + _LIVE_SECONDS
-        if live and len(known) > (len(own) + 1) * _OBJECTS_PER_REQUEST:
+        if urgent and live and len(known) > (len(own) + 1) * _OBJECTS_PER_REQUEST:
             reads = (self._pools.reread_all(*key) for key in own)  # we may list, but not get
             count, *_ = await asyncio.gather(self._count(cluster.namespace), *reads)
             # If not, a pool that the watch has yet to bring may be this cluster's.

@@ -88,7 +88,7 @@ class Requests:
             reads += [] if watches.policy.given_up else [watches.policy.reread_all()]
         if reread.counts:
             reads.append(watches.control_planes.reread_all(names.control_plane_key(key).namespace))
-            reads.append(self._pools.reread(key))
+            reads.append(self._pools.reread(key, urgent=reread.urgent))
         for result in await asyncio.gather(*reads, return_exceptions=True):
             if isinstance(result, RequestError):
                 return e.RereadDone(key, as_failure(result))

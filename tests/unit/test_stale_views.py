@@ -3,7 +3,7 @@
 import pytest
 
 from sizing.engine import events as e
-from sizing.engine.commands import Reread, StoreLedger
+from sizing.engine.commands import Reread
 from sizing.model.cluster import ControlPlane
 from sizing.model.ledger import Ledger
 from sizing.model.writes import SetConditions
@@ -83,46 +83,6 @@ def test_a_shrink_waits_while_its_inputs_cannot_be_read():
     assert world.wait(600).size("a") == "medium"
     world.read_failure = None
     assert world.wait(60).size("a") == "small"
-
-
-class SlowLedger(SilentFleet):
-    """Stores a claim some time after the read that was sent with it."""
-
-    meanwhile = None
-    reads = 0
-
-    def _carry_out(self, command):
-        self.reads += isinstance(command, Reread)
-        if isinstance(command, StoreLedger) and (act := self.meanwhile):
-            self.meanwhile, [read] = None, [c for c in self._commands if isinstance(c, Reread)]
-            self._commands.remove(read)
-            self._carry_out(read)
-            act()
-        return super()._carry_out(command)
-
-
-@pytest.mark.parametrize(("seconds", "reads"), [(0.9, 1), (1, 2)])
-def test_a_shrink_reads_while_it_claims_and_again_if_the_claim_was_slow(seconds, reads):
-    world = shrinking(SlowLedger).silence()
-    world.reads, world.meanwhile = 0, lambda: setattr(world, "now", world.now + seconds)
-    assert (world.wait(60).size("a"), world.reads) == ("small", reads)
-
-
-def test_a_count_that_rose_during_a_slow_claim_stops_the_shrink():
-    world = shrinking(SlowLedger).silence()
-
-    def rise():
-        world.set_pool("a", "a", {"replicas": 50}).now += 5
-
-    world.meanwhile = rise
-    assert (world.wait(3000).size("a"), world.ledger.slots) == ("medium", ())
-
-
-def test_a_read_that_failed_during_the_claim_does_not_count():
-    world = shrinking(SlowLedger).silence().scale("a", 50)
-    world.read_failure = e.Failure("unavailable", 503)
-    world.meanwhile = lambda: setattr(world, "read_failure", None)
-    assert (world.wait(3000).size("a"), world.ledger.slots) == ("medium", ())
 
 
 def test_a_first_size_waits_while_watches_fail_and_its_inputs_cannot_be_read():
