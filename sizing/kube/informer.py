@@ -45,6 +45,7 @@ class Informer(Generic[O, V]):
         if_unreadable: str | None = None,
         condition_types: Collection[str] = (),
         peers: Collection["Informer[Any, Any]"] = (),
+        may_lag: bool = False,
     ) -> None:
         """If one of `peers` finds that etcd was restored, they all list again."""
         self.kind = kind
@@ -63,6 +64,7 @@ class Informer(Generic[O, V]):
         self._query = _named(only.name) if only else query or {}
         self._if_unreadable = if_unreadable
         self._peers = peers
+        self._may_lag = may_lag
         self._version = ""
         self._must_list = True
         self._watch_ends: asyncio.Timeout | None = None
@@ -191,16 +193,19 @@ class Informer(Generic[O, V]):
             self._must_list = True  # the server has stopped, and may come back restored
         self.last_contact, self._failures = time.monotonic(), 0
 
-    def _hear(self, line: bytes) -> None:
-        event = read_event(line, self.kind)
+    def _hear(self, line: bytes) -> bool:
+        """Returns whether it was noise: someone else's update, to no field that we read."""
+        event, noise = read_event(line, self.kind), False
         found = self._skimmer.skim(event.object)
         cached = self.cache.entries.get(found.key)
         if event.type == "DELETED":
             self.cache.delete(found.key, found.uid)
         elif event.type != "BOOKMARK" and (not cached or is_newer(found.version, cached.version)):
-            self.cache.put(found.key, self._entry(found))
+            self.cache.put(found.key, entry := self._entry(found))
+            noise = cached is not None and entry.view is cached.view
         self._version = found.version or self._version
         self.last_contact, self._failures = time.monotonic(), 0
+        return noise and self._may_lag
 
     def _entry(self, found: Skimmed) -> Entry[V]:
         cached, digest = self.cache.entries.get(found.key), hash(found.body)

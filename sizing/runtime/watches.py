@@ -84,6 +84,7 @@ class Watches:
             partial(view_cluster, selector=options.settings.selector),
             lambda key, cluster, _: e.ClusterSeen(key, cluster, names.control_plane_key(key)),
             condition_types=CONDITIONS_READ,
+            may_lag=True,  # each write names the version that it saw
         )
         self.pools = watch(kinds.NODE_POOL, NodePool, view_pool, _pool_seen)
         self.control_planes = watch(

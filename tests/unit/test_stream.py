@@ -1,12 +1,14 @@
 """A watch's lines arrive whole and in order, however they are cut up and paced."""
 
 import asyncio
+from unittest.mock import AsyncMock, Mock
 
 import aiohttp
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
+from sizing.kube import stream
 from sizing.kube.stream import read_lines
 
 LONG = b"x" * 5_000_000
@@ -32,6 +34,7 @@ async def read(pieces, *, cut=False):
     def handle(line):
         lines.append(line)
         progress.set()
+        return True
 
     async with (
         RawTestServer(serve) as server,
@@ -58,3 +61,23 @@ async def test_lines_arrive_whole(pieces, lines):
 async def test_a_connection_that_breaks_in_a_burst_is_an_error():
     with pytest.raises(aiohttp.ClientError):
         await read([b"a\n", b"b\n", b"c\n"], cut=True)
+
+
+@pytest.mark.parametrize(
+    ("chunks", "burst_seconds", "rests"),
+    [
+        ([b"noise\n"] * 3, 3600, 2),
+        ([b"noise\n"] * 3, 0, 0),
+        ([b"noise\n", b"news\nnoise\n", b"noise\n"], 3600, 0),
+        ([b"noise\n", b"noise\nnoi"], 3600, 0),
+        ([b"noise\n", b"noise\n" * 100_000], 3600, 0),
+    ],
+    ids=["noise", "far apart", "news", "half a line", "backlog"],
+)
+async def test_it_rests_only_in_a_burst_of_noise(monkeypatch, chunks, burst_seconds, rests):
+    monkeypatch.setattr(stream, "_BURST_SECONDS", burst_seconds)
+    response = Mock(content=Mock(readany=AsyncMock(side_effect=[*chunks, b""])))
+    transport = response.connection.transport
+    transport.is_closing.return_value = False
+    await read_lines(response, lambda line: line == b"noise")
+    assert transport.pause_reading.call_count == transport.resume_reading.call_count == rests
