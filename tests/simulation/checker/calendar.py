@@ -19,7 +19,7 @@ def check(history, changes):
         if rule := _stopped_by(change, known, known.policy):
             yield Violation(rule, write.at, write.key, f"{change}: the policy stops it")
         elif rule := _stopped_by(change, known, objects.policy_at(history.server, write.at)):
-            times = history.server.times(change.claim.at, write.at)
+            times = history.server.times(change.claim.sent, write.at)
             policies = (objects.policy_at(history.server, at) for at in times)
             if not all(_stopped_by(change, known, policy) for policy in policies):
                 yield Excuse.IN_FLIGHT

@@ -47,14 +47,14 @@ def _judge(history, change):
     if known is None or not _is_due(told, change, known, write.sent, since=write.by.started):
         return "early, even by what its writer had been told"
     shrinks, reread = known.shrinks(change.old, change.new), must_reread(change, known)
-    recent = server.times(change.claim.at, write.sent)
+    recent = server.times(change.claim.sent, write.sent)
     if reread and not any(_is_wanted(server, change, at) for at in recent):
         return "on facts that were not just read"
     excuse = Excuse.IN_FLIGHT if reread else Excuse.STALE_WATCH
     if _is_pinned(change, known):
         return excuse
     start = _delay_start(change, known, write.sent)
-    breaks = _breaks(server, change, known, start, change.claim.at)
+    breaks = _breaks(server, change, known, start, change.claim.sent)
     if shrinks and any(_left_a_trace(history, change, known, at) for at in breaks):
         return "its writer could tell that it had missed a change of the count"
     others = [

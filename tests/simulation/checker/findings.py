@@ -16,7 +16,7 @@ class Violation(NamedTuple):
 class Excuse(StrEnum):
     """Why the server's history breaks a rule through no fault of the controller."""
 
-    IN_FLIGHT = "the facts changed after the slot was claimed"
+    IN_FLIGHT = "the facts changed after the claim for its slot was sent"
     STALE_WATCH = "a write that needs no read, or a claim, went by a watch that was behind"
     UNSEEN_BREAK = "a break in the need left no trace that its writer could read"
     UNRECORDED_BREAK = "the controller that saw a break could not store it"

@@ -61,7 +61,7 @@ def _unfinished(history, key, cluster, config):
 
 
 def _would_harm(history, key, size, config):
-    """Whether the size's effects have failed on this cluster, or fit on no node."""
+    """Whether the size's effects have failed on it, fit on no node, or have no cluster to try."""
     server = history.server
     uid, workload = (
         objects.uid_of(server.get(CLUSTER, key)),
@@ -69,7 +69,35 @@ def _would_harm(history, key, size, config):
     )
     outcomes = [o for o in objects.outcomes_in(server.get(LEDGER, LEDGER_KEY)) if o["size"] == size]
     failed = any(f["uid"] == uid for each in outcomes for f in each.get("failures", ()))
-    return failed or objects.is_too_large(server, config.memory(size) or 0, workload, history.ended)
+    too_large = objects.is_too_large(server, config.memory(size) or 0, workload, history.ended)
+    return failed or too_large or _trial_cannot_pass_to(history, key, size, config)
+
+
+def _trial_cannot_pass_to(history, key, size, config):
+    """An unhealthy cluster can't end its trial, and passes it only to a healthy one."""
+    clusters = history.server.all(CLUSTER)
+    outcomes = objects.outcomes_in(history.server.get(LEDGER, LEDGER_KEY))
+    good = {(each["size"], each["digest"]) for each in outcomes if each.get("goodAt")}
+    return objects.is_unhealthy(clusters[key]) and any(
+        other_key != key
+        and objects.is_unhealthy(other)
+        and (rollout := objects.rollout_of(other)).get("trial")
+        and (objects.size_of(other), objects.effects_of(other)) == (size, config.effects.get(size))
+        and (size, rollout["digest"]) not in good
+        for other_key, other in clusters.items()
+    )
+
+
+def _waiting_for_trials(history, config):
+    return {
+        key
+        for key, cluster in history.server.all(CLUSTER).items()
+        for size in (
+            objects.size_of(cluster),
+            objects.condition(cluster, names.REQUIRED).get("reason"),
+        )
+        if _trial_cannot_pass_to(history, key, size, config)
+    }
 
 
 def check_silence(history, changes):
@@ -87,7 +115,11 @@ def check_silence(history, changes):
         each = 2 * policy.deadline + policy.soak + _HALT_AFTER_SECONDS + _SLOWEST_PODS_SECONDS
         each += _DAY if policy.windows else 0
         deadline += _LOAD_AND_FREEZE_SECONDS + 3 * len(clusters) * each
-    if (last := history.last_request) > deadline:
+    last = history.last_request
+    if config and config.policy.windows and (waiting := _waiting_for_trials(history, config)):
+        # Their reason changes each time that a window opens or closes.
+        last = max(write.sent for write in history.writes if write.key not in waiting)
+    if last > deadline:
         yield Violation("silence", last, None, f"a request {last - deadline:.0f}s too late")
 
 

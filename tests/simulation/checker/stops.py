@@ -22,7 +22,7 @@ def check(history, changes):
             yield Violation("hold", write.at, write.key, f"{change}: it is held")
         elif _fleet_is_held(history, write.at):
             grows = known and not must_reread(change, known)
-            times = history.server.times(change.claim.at, write.at)
+            times = history.server.times(change.claim.sent, write.at)
             if not all(_fleet_is_held(history, at) for at in times):
                 yield Excuse.IN_FLIGHT
             elif grows:
