@@ -132,18 +132,18 @@ class OutcomeKeeper:
         for key, (name, rolled_out) in list(self._proofs.items()):
             size = config.sizes[name]
             effects = (name, size.effects_digest)
-            trial, known = (
-                self._trials.chosen().get(effects),
-                _by_key(self._ledger.outcomes).get(effects),
-            )
+            # At a start, the decisions were made before `facts` had what the ledger knows.
+            stored = replace(self.facts, outcomes=_by_key(self._ledger.outcomes))
+            trial, known = self._trials.chosen().get(effects), stored.outcomes.get(effects)
             # A new cluster starts on untried effects. That must not end another's trial.
             if (trial and trial.begun and not rolled_out) or (known and known.halted):
                 continue
-            last = self.facts.last_good(name)
+            del self._proofs[key]
+            if (last := stored.last_good(name)) and last is known:
+                continue
             at = max(int(now), known.halted_at + 1 if known else 0, last.good_at + 1 if last else 0)
             good = Outcomes(size=name, digest=effects[1], values=dict(size.effects), good_at=at)
             self._ledger.add_outcomes(good)
-            del self._proofs[key]
 
     def _without_edited_failures(self, config: Config | None) -> dict[SizeEffects, Outcomes]:
         known = _by_key(self._ledger.outcomes)

@@ -123,3 +123,9 @@ def test_removing_a_request_frees_a_new_cluster_that_could_not_start():
     world = fleet("", small=None).configure(**sizes("60Gi")).add("n", 1).show("n", ready=0)
     world.configure(**sizes(None)).finish("n").bring_up("n").wait(3600)
     assert (world.memory("n"), world.decision("n").state, world.changed()) == ("2Gi", "Settled", "")
+
+
+def test_a_restart_does_not_store_good_effects_again():
+    world = fleet().wait(3600)
+    before = world.ledger
+    assert before.effects and world.restart().wait(60).ledger == before
