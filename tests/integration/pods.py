@@ -2,6 +2,7 @@
 
 from contextlib import asynccontextmanager
 
+from sizing.kube.errors import RequestError
 from sizing.sandbox.autoscaler import is_unschedulable
 from sizing.sandbox.control_plane import COMPONENT_LABEL, is_rolled_out, namespace_of
 from sizing.sandbox.management import ManagementCluster
@@ -72,7 +73,18 @@ class Pods(ManagementCluster):
         requests = {"memory": memory, "cpu": cpu}
         container = {"name": "main", "image": "other", "resources": {"requests": requests}}
         spec = {"containers": [container]} | spec
-        await self.world.create(kinds.POD, Key(namespace, name), spec, labels=labels or {})
+
+        async def admitted():
+            try:
+                await self.world.create(kinds.POD, Key(namespace, name), spec, labels=labels or {})
+            except RequestError as error:
+                # Admission reads priority classes from a cache, which can lack a new one.
+                if "no PriorityClass" not in str(error):
+                    raise
+                return False
+            return True
+
+        await eventually(admitted, f"the priority class of the pod {name}")
 
     async def set_usage(self, name, memory, cpu="100m"):
         """Of each kube-apiserver container, from now on. With no memory, there are no samples."""
