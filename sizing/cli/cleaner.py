@@ -110,9 +110,7 @@ class Cleaner:
         self.remains = Remains(
             clusters=[
                 find_leftovers(_raw(cluster), time.time(), other_sizer=other_sizer)
-                async for cluster in list_objects(
-                    self._client, kinds.HOSTED_CLUSTER, _Whole, "", {}
-                )
+                async for cluster in list_objects(self._client, kinds.HOSTED_CLUSTER, _Whole)
             ],
             placeholders=[p.metadata.key async for p in pods if not p.metadata.deletion_timestamp],
             ledger=await self._get(kinds.CONFIG_MAP, ConfigMap, self.ledger_key),

@@ -372,11 +372,14 @@ class Engine:
                 tracked.phase = Idle()
                 self._undecided.add(key)
             else:
-                reading, self._lanes.busy[key] = key in self._lanes.busy, Lane.UNDER_SLOT
+                reading = key in self._lanes.busy
                 attempt = attempts.after_claim(tracked.phase, slot, reading, now)
-                tracked.phase = Reading(attempt)
-                self._undecided.add(key)  # so that it counts as in progress while it reads
-                commands += [] if reading else self._advance(key, tracked, attempt, now)
+                self._lanes.busy[key] = Lane.UNDER_SLOT
+                if reading:
+                    tracked.phase = Reading(attempt)
+                    self._undecided.add(key)  # so that it counts as in progress meanwhile
+                else:
+                    commands += self._advance(key, tracked, attempt, now)
         return commands
 
     # Writes
@@ -395,7 +398,8 @@ class Engine:
             # It was deleted meanwhile, or this read was sent with a claim.
             del self._lanes.busy[key]
             self._unreviewed.add(key)
-            if tracked and isinstance(phase, Claiming) and done == e.RereadDone(key):
+            read = isinstance(done, e.RereadDone) and done.failure is None
+            if tracked and isinstance(phase, Claiming) and read:
                 tracked.phase = replace(phase, read=True)
             return []
         commands: list[Command] = []

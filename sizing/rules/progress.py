@@ -136,7 +136,7 @@ def _finished(
         return replace(undone if rollout.undone else progress, failure=failure), pace
 
     outcomes = facts.fleet.outcomes.get((rollout.size, rollout.digest))
-    good = outcomes is not None and outcomes.good
+    good = facts.fleet.is_good(rollout.size, rollout.digest)
     in_trial = rollout.trial and not good
     was_halted = outcomes is not None and outcomes.halted_at > 0 and not good
     # A workload that no longer has our values was changed by someone else.

@@ -25,16 +25,20 @@ class PoolReader:
 
     async def reread(self, cluster: Key, *, urgent: bool) -> None:
         """Raises RequestError."""
+        live = time.monotonic() < self._pools.last_contact + _LIVE_SECONDS
+        if not (urgent and live and await self._reread_known(cluster)):
+            await self._list(cluster.namespace)
+
+    async def _reread_known(self, cluster: Key) -> bool:
+        """Returns whether that makes a list needless."""
         known = self._known_in(cluster.namespace)
         own = [pool.key for pool in known if pool.cluster_name == cluster.name]
-        live = time.monotonic() < self._pools.last_contact + _LIVE_SECONDS
-        if urgent and live and len(known) > (len(own) + 1) * _OBJECTS_PER_REQUEST:
-            reads = (self._pools.reread_all(*key) for key in own)  # we may list, but not get
-            count, *_ = await asyncio.gather(self._count(cluster.namespace), *reads)
-            # If not, a pool that the watch has yet to bring may be this cluster's.
-            if count == len(self._known_in(cluster.namespace)):
-                return
-        await self._list(cluster.namespace)
+        if len(known) <= (len(own) + 1) * _OBJECTS_PER_REQUEST:
+            return False
+        reads = (self._pools.reread_all(*key) for key in own)  # we may list, but not get
+        count, *_ = await asyncio.gather(self._count(cluster.namespace), *reads)
+        # If not, a pool that the watch has yet to bring may be this cluster's.
+        return count == len(self._known_in(cluster.namespace))
 
     def _known_in(self, namespace: str) -> list[Pool]:
         entries = self._pools.cache.entries
