@@ -6,9 +6,9 @@ import time
 import uuid
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from typing import Any
 
+from msgspec import Struct
 from pydantic import ConfigDict
 
 from sizing.cli.flags import Source
@@ -44,8 +44,7 @@ class _Whole(Object):
     model_config = ConfigDict(extra="allow")
 
 
-@dataclass(slots=True)
-class Remains:
+class Remains(Struct):
     """One look at all that the controller has left."""
 
     clusters: list[Leftovers]  # of the whole fleet, since all count against the limit

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from typing import Any, Self, TypeVar
 
 import click
+from msgspec import Struct
 
 from sizing.model.settings import CountSource, Settings
+from sizing.model.values import replace
 from sizing_api.duration import Duration
 from sizing_api.key import Key
 from sizing_api.names import CONTROLLER_NAMESPACE
@@ -139,8 +140,7 @@ def fleet_flags(command: F) -> F:
     )(command)
 
 
-@dataclass(frozen=True, slots=True)
-class Source:
+class Source(Struct, frozen=True):
     """Where a command finds the fleet: the values of `fleet_flags`."""
 
     kubeconfig: str | None

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from sizing.cli.snapshot import Snapshot
 from sizing.hypershift.cluster import PINS
@@ -18,8 +19,7 @@ from sizing_api.key import Key
 from sizing_api.times import format_time
 
 
-@dataclass(frozen=True, slots=True)
-class PinOrder:
+class PinOrder(Struct, frozen=True):
     size: str
     reason: str
     until: float | None

@@ -1,6 +1,5 @@
 """`sizing plan`: what a configuration or a policy would do to the fleet."""
 
-from dataclasses import replace
 from typing import Any
 
 import click
@@ -17,6 +16,7 @@ from sizing.files.config_file import check_objects
 from sizing.files.text import FileError
 from sizing.model.policy import StoredConfig
 from sizing.model.sizing_policy import StoredPolicy
+from sizing.model.values import replace
 from sizing.model.writes import apply_write
 from sizing.rules.effects import adoption
 from sizing.text import printable

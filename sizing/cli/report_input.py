@@ -1,6 +1,6 @@
 """Reads what `sizing report` needs: a snapshot, and each cluster's usage."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from sizing.cli.flags import Source
 from sizing.cli.reading import take_snapshot
@@ -15,8 +15,7 @@ from sizing_api.key import Key
 _NO_FIGURE = "no API server has a recent figure in metrics.k8s.io"
 
 
-@dataclass(frozen=True, slots=True)
-class ReportInput:
+class ReportInput(Struct, frozen=True):
     snapshot: Snapshot
     decisions: dict[Key, Decision]  # of the namespace that was asked for
     usage: dict[Key, Usage]  # of the clusters that have a figure

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import click
@@ -14,6 +13,7 @@ from sizing.cli.output import print_data, say
 from sizing.hypershift.cluster import PINS
 from sizing.model.cluster import Cluster, PinKind
 from sizing.model.records import Patch
+from sizing.model.values import replace
 from sizing.rules.pins import notes_for_new_pin
 from sizing_api import names
 from sizing_api.key import Key

@@ -1,8 +1,7 @@
 """`sizing validate`: check configurations and SizingPolicies offline."""
 
-from dataclasses import asdict
-
 import click
+from msgspec.structs import asdict
 
 from sizing.cli import flags
 from sizing.cli.output import plural, print_data

@@ -2,7 +2,8 @@
 
 import zlib
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from sizing.engine.events import Failure
 from sizing.model.writes import SetConditions, SetLabel, Write
@@ -13,8 +14,7 @@ _FREE_REPEATS = 3
 _LONGEST_REPEAT_SECONDS = 300
 
 
-@dataclass(slots=True)
-class Backoff:
+class Backoff(Struct):
     name: str
     longest: float
     failures: int = 0  # in a row; any write that works ends the row
@@ -33,8 +33,7 @@ class Backoff:
         return (self.last.retry_after if self.last else 0) + ceiling * (1 - jitter)
 
 
-@dataclass(slots=True)
-class Repeats:
+class Repeats(Struct):
     """Notices that we make the same write again and again, because something undoes it."""
 
     _last: dict[type, tuple[Hashable, float, int]] = field(default_factory=dict)

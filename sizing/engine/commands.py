@@ -1,6 +1,6 @@
 """What the engine asks of its driver. Each request gets exactly one answer."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from sizing.engine.events import Failure
 from sizing.model.cluster import Cluster
@@ -11,8 +11,7 @@ from sizing.model.problems import Problem
 from sizing.model.writes import Write
 
 
-@dataclass(frozen=True, slots=True)
-class Send:
+class Send(Struct, frozen=True):
     """It must name the version of the cluster that the engine saw last."""
 
     cluster: Cluster
@@ -20,8 +19,7 @@ class Send:
     dry_run: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class Reread:
+class Reread(Struct, frozen=True):
     """Read from the server, and not from a cache."""
 
     cluster: Cluster
@@ -31,70 +29,60 @@ class Reread:
     urgent: bool = False  # its change has no delay, so a long read would hold it up
 
 
-@dataclass(frozen=True, slots=True)
-class StoreLedger:
+class StoreLedger(Struct, frozen=True):
     """It must name the version of the ledger that the engine saw last."""
 
     ledger: Ledger
 
 
-@dataclass(frozen=True, slots=True)
-class RereadFleet:
+class RereadFleet(Struct, frozen=True):
     """Read the ledger from the server, and then every cluster."""
 
 
-@dataclass(frozen=True, slots=True)
-class Inspect:
+class Inspect(Struct, frozen=True):
     """Read one control plane's workloads and pods from the server."""
 
     cluster: Cluster
 
 
-@dataclass(frozen=True, slots=True)
-class ReadPods:
+class ReadPods(Struct, frozen=True):
     all_pods: bool
     placeholders: bool
     reserving: bool  # so the right to create them must be checked
 
 
-@dataclass(frozen=True, slots=True)
-class KeepPlaceholders:
+class KeepPlaceholders(Struct, frozen=True):
     plan: PlaceholderPlan
 
 
 # Reports need no answer.
 
 
-@dataclass(frozen=True, slots=True)
-class Decided:
+class Decided(Struct, frozen=True):
     decision: Decision
 
 
-@dataclass(frozen=True, slots=True)
-class Wrote:
+class Wrote(Struct, frozen=True):
     decision: Decision
     write: Write
     slot: Slot | None  # that paid for it
 
 
-@dataclass(frozen=True, slots=True)
-class Failed:
+class Failed(Struct, frozen=True):
     cluster: Cluster | None  # None: the ledger
     failure: Failure
     is_news: bool  # else the last failure was like it
     reading: bool = False  # it was a read before the write
 
 
-@dataclass(frozen=True, slots=True)
-class Noticed:
+class Noticed(Struct, frozen=True):
     """Something about the whole fleet."""
 
     problem: Problem
     level: str = "warning"
 
 
-@dataclass(frozen=True, slots=True)
-class Attempted:
+class Attempted(Struct, frozen=True):
     """A pass over one cluster's writes has ended."""
 
     seconds: float

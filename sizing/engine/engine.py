@@ -1,7 +1,6 @@
 """The engine. The controller, every command and the simulation drive this one class."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from itertools import islice
 
@@ -28,6 +27,7 @@ from sizing.model.facts import Facts
 from sizing.model.ledger import Slot
 from sizing.model.problems import Problem
 from sizing.model.settings import Settings
+from sizing.model.values import replace
 from sizing.rules.decide import decide
 from sizing.rules.ledger import slot_for
 from sizing.rules.writes import ended_timer

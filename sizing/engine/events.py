@@ -1,7 +1,8 @@
 """What a driver tells the engine."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from sizing.model.cluster import Cluster, ControlPlane, Pool
 from sizing.model.ledger import Ledger
@@ -14,8 +15,7 @@ from sizing.model.workload import Node, Workload
 from sizing_api.key import Key
 
 
-@dataclass(frozen=True, slots=True)
-class Failure:
+class Failure(Struct, frozen=True):
     message: str
     status: int = 0  # 0: no reply came
     refused: bool = False  # certainly nothing was changed
@@ -27,8 +27,7 @@ class Failure:
         return self.status in (404, 409)
 
 
-@dataclass(frozen=True, slots=True)
-class RoleChanged:
+class RoleChanged(Struct, frozen=True):
     active: bool  # whether it may write
     advising: bool = False  # only load and advice, beside HyperShift's sizer
     standing_back: bool = False  # it leads beside that sizer, so it deletes its placeholders
@@ -38,63 +37,53 @@ class RoleChanged:
 # had brought, so that others may have come between.
 
 
-@dataclass(frozen=True, slots=True)
-class ClusterSeen:
+class ClusterSeen(Struct, frozen=True):
     key: Key
     cluster: Cluster | None
     control_plane: Key
 
 
-@dataclass(frozen=True, slots=True)
-class PoolSeen:
+class PoolSeen(Struct, frozen=True):
     key: Key
     pool: Pool | None
     missed: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class ControlPlaneSeen:
+class ControlPlaneSeen(Struct, frozen=True):
     key: Key
     control_plane: ControlPlane | None
     missed: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class ConfigSeen:
+class ConfigSeen(Struct, frozen=True):
     stored: StoredConfig | None
 
 
-@dataclass(frozen=True, slots=True)
-class SizingPolicySeen:
+class SizingPolicySeen(Struct, frozen=True):
     stored: StoredPolicy | None
 
 
-@dataclass(frozen=True, slots=True)
-class WorkloadSeen:
+class WorkloadSeen(Struct, frozen=True):
     key: Key
     workload: Workload | None
 
 
-@dataclass(frozen=True, slots=True)
-class NodeSeen:
+class NodeSeen(Struct, frozen=True):
     name: str
     node: Node | None
 
 
-@dataclass(frozen=True, slots=True)
-class OtherSizerSeen:
+class OtherSizerSeen(Struct, frozen=True):
     on: bool
 
 
-@dataclass(frozen=True, slots=True)
-class LedgerSeen:
+class LedgerSeen(Struct, frozen=True):
     ledger: Ledger | None  # also None if it can't be read
     settings: str | None = None
     too_new: str | None = None  # why we must leave it alone
 
 
-@dataclass(frozen=True, slots=True)
-class Sampled:
+class Sampled(Struct, frozen=True):
     sample: FleetSample
 
 
@@ -114,62 +103,53 @@ Input = (
 # How the driver is.
 
 
-@dataclass(frozen=True, slots=True)
-class Started:
+class Started(Struct, frozen=True):
     """Everything has been seen once. Nothing is decided before."""
 
     new_process: bool = True  # else a command, which looks at the work of one that runs
 
 
-@dataclass(frozen=True, slots=True)
-class WatchesChanged:
+class WatchesChanged(Struct, frozen=True):
     failing: bool
 
 
-@dataclass(frozen=True, slots=True)
-class Tick:
+class Tick(Struct, frozen=True):
     """Act. A driver sends it after each batch of events, and at `Engine.next_wake`."""
 
 
 # The answers to commands. What a reply showed is sent first, as a Seen event.
 
 
-@dataclass(frozen=True, slots=True)
-class WriteDone:
+class WriteDone(Struct, frozen=True):
     key: Key
     reply: Cluster | Failure
     changed: bool = True  # whether the object got a new version
 
 
-@dataclass(frozen=True, slots=True)
-class RereadDone:
+class RereadDone(Struct, frozen=True):
     key: Key
     failure: Failure | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class LedgerDone:
+class LedgerDone(Struct, frozen=True):
     """Answers StoreLedger and RereadFleet."""
 
     failure: Failure | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Inspected:
+class Inspected(Struct, frozen=True):
     key: Key
     result: Inspection | Failure
 
 
-@dataclass(frozen=True, slots=True)
-class PodsRead:
+class PodsRead(Struct, frozen=True):
     pods: PodList | Failure | None  # None: they were not asked for, or a command has none
     placeholders: Sequence[Placeholder] | Failure = ()
     missing_right: str | None = None  # to create placeholders
     polled: bool = True  # False in a forecast, where pods change only when workloads do
 
 
-@dataclass(frozen=True, slots=True)
-class PlaceholdersDone:
+class PlaceholdersDone(Struct, frozen=True):
     problem: str | None = None
 
 

@@ -1,7 +1,6 @@
 """Holds what has been seen of the fleet, and knows which clusters each event concerns."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import replace
 
 from sizing.engine.events import (
     ClusterSeen,
@@ -20,6 +19,7 @@ from sizing.model.effects import Workloads
 from sizing.model.policy import Policy, StoredConfig
 from sizing.model.settings import Settings
 from sizing.model.sizing_policy import SizingPolicy, StoredPolicy
+from sizing.model.values import replace
 from sizing.model.workload import Node, Workload
 from sizing.rules.node_size import NodeSizes
 from sizing.rules.policy_errors import unknown_sizes

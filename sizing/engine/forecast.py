@@ -1,7 +1,8 @@
 """Runs the engine forward, to show what happens to the fleet if nothing else changes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from sizing.engine import events as e
 from sizing.engine.budget import Budget
@@ -17,8 +18,7 @@ from sizing.model.policy import Policy, StoredConfig
 from sizing_api.key import Key
 
 
-@dataclass(frozen=True, slots=True)
-class Forecast:
+class Forecast(Struct, frozen=True):
     """The fleet now, and what happens to it if nothing else changes."""
 
     now: float

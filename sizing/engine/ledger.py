@@ -4,7 +4,8 @@ The count is what is stored, plus what we remember was stored, plus what the clu
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from sizing.engine.backoff import Backoff
 from sizing.engine.commands import Command, Failed, Noticed, RereadFleet, StoreLedger
@@ -24,18 +25,15 @@ _REBUILT = Noticed(Problem("Rebuilt", "rebuilt the ledger from memory and the fl
 _CREATED = Noticed(Problem("Created", "created the ledger from the fleet's conditions"), "info")
 
 
-@dataclass(frozen=True, slots=True)
-class _Ready:
+class _Ready(Struct, frozen=True):
     at: float = 0
 
 
-@dataclass(frozen=True, slots=True)
-class _Reading:
+class _Reading(Struct, frozen=True):
     pass
 
 
-@dataclass(frozen=True, slots=True)
-class _Storing:
+class _Storing(Struct, frozen=True):
     ledger: Ledger
     claims: Mapping[Key, Slot]
     ended: frozenset[tuple[str, int]]

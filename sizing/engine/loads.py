@@ -1,7 +1,6 @@
 """Holds what the samples so far say of each cluster's load."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 
 from sizing.engine.fleet import Fleet
 from sizing.model.cluster import Cluster
@@ -9,6 +8,7 @@ from sizing.model.decision import Decision
 from sizing.model.load import FleetSample, LoadRecord, LoadState
 from sizing.model.progress import Stage
 from sizing.model.sizing_policy import LoadPolicy
+from sizing.model.values import replace
 from sizing.rules.advice import load_policy_for
 from sizing.rules.load import observe
 from sizing_api.key import Key

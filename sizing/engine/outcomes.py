@@ -1,7 +1,6 @@
 """Collects what the clusters show of each size's effects, and makes the fleet's facts of it."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 
 from sizing.engine.commands import Command, Noticed
 from sizing.engine.fleet import Fleet
@@ -13,6 +12,7 @@ from sizing.model.facts import FailedChange, FleetFacts, SizeEffects
 from sizing.model.ledger import CLOCK_SKEW_SECONDS, Failure, Outcomes
 from sizing.model.problems import Problem
 from sizing.model.progress import Stage
+from sizing.model.values import replace
 from sizing.rules import outcomes as rules
 from sizing.rules.failures import FAILURES_THAT_HALT, failed_change, failed_digests
 from sizing_api.key import Key

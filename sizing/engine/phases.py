@@ -1,6 +1,6 @@
 """Where the engine is with one cluster."""
 
-from dataclasses import dataclass, field
+from msgspec import Struct, field
 
 from sizing.engine.backoff import Backoff, Repeats
 from sizing.engine.events import Failure
@@ -9,8 +9,7 @@ from sizing.model.ledger import Slot
 from sizing.model.writes import Write
 
 
-@dataclass(slots=True)
-class Attempt:
+class Attempt(Struct):
     """One pass over a cluster's writes, which goes on until none is left or one has failed."""
 
     started: float
@@ -22,42 +21,36 @@ class Attempt:
     failed: set[type] = field(default_factory=set)  # kinds of write
 
 
-@dataclass(frozen=True, slots=True)
-class Idle:
+class Idle(Struct, frozen=True):
     """With a change that has no waits, it is in the queue."""
 
 
-@dataclass(frozen=True, slots=True)
-class Claiming:
+class Claiming(Struct, frozen=True):
     """Its slot is being stored. Its inputs are read meanwhile, if they need to be."""
 
     since: float
     read: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class Reading:
+class Reading(Struct, frozen=True):
     attempt: Attempt
 
 
-@dataclass(frozen=True, slots=True)
-class Writing:
+class Writing(Struct, frozen=True):
     attempt: Attempt
     write: Write
     decision: Decision
     dry_run: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class BackingOff:
+class BackingOff(Struct, frozen=True):
     until: float
 
 
 Phase = Idle | Claiming | Reading | Writing | BackingOff
 
 
-@dataclass(slots=True)
-class Tracked:
+class Tracked(Struct):
     decision: Decision
     backoff: Backoff
     phase: Phase = field(default_factory=Idle)

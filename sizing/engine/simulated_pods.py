@@ -3,13 +3,15 @@
 import math
 import statistics
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
 
 from sizing.engine import events as e
 from sizing.engine.engine import Engine
 from sizing.model.decision import Decision
 from sizing.model.placeholder import PodList
 from sizing.model.records import Rollout
+from sizing.model.values import replace
 from sizing.rules.expected import as_rolled_out, expected_of, with_new_pods
 
 _SHORTEST_ROLLOUT_SECONDS = 10
@@ -25,8 +27,7 @@ def typical_rollout_seconds(decisions: Iterable[Decision]) -> int:
     return typical if typical >= _SHORTEST_ROLLOUT_SECONDS else 0
 
 
-@dataclass(slots=True)
-class SimulatedPods:
+class SimulatedPods(Struct):
     listed: PodList | None = None  # None: every change is taken to have free room
     rollout_seconds: int = 0
 

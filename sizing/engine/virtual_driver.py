@@ -2,7 +2,8 @@
 
 import math
 from collections import deque
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from sizing.engine import events as e
 from sizing.engine.commands import (
@@ -29,8 +30,7 @@ _IDLE_WAKES = 60
 _A_WEEK = 7 * 86400  # in which every window opens
 
 
-@dataclass(slots=True)
-class Step:
+class Step(Struct):
     """A cluster gets a size, or new effects for the size that it has."""
 
     key: Key

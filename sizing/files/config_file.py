@@ -1,7 +1,8 @@
 """Checks the configurations and SizingPolicies in a file, and finds the line of each problem."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from sizing.files.documents import read_file
 from sizing.files.embedded import Found, find_ours
@@ -20,8 +21,7 @@ from sizing_api.meta import format_path
 from sizing_api.policy import PolicySpec
 
 
-@dataclass(frozen=True, slots=True)
-class Remark:
+class Remark(Struct, frozen=True):
     file: str
     line: int | None
     severity: str
@@ -33,8 +33,7 @@ class Remark:
         return ": ".join(filter(None, parts))
 
 
-@dataclass(frozen=True, slots=True)
-class _Checked:
+class _Checked(Struct, frozen=True):
     remarks: list[Remark]
 
     @property
@@ -42,19 +41,16 @@ class _Checked:
         return all(remark.severity != "error" for remark in self.remarks)
 
 
-@dataclass(frozen=True, slots=True)
-class CheckedConfig(_Checked):
+class CheckedConfig(_Checked, frozen=True):
     validation: ValidationResult
     hold: str | None
 
 
-@dataclass(frozen=True, slots=True)
-class CheckedPolicy(_Checked):
+class CheckedPolicy(_Checked, frozen=True):
     result: PolicyResult
 
 
-@dataclass(frozen=True, slots=True)
-class CheckedFile(_Checked):
+class CheckedFile(_Checked, frozen=True):
     configs: list[CheckedConfig]
     policies: list[CheckedPolicy]
 

@@ -1,8 +1,9 @@
 """Finds a configuration or a SizingPolicy wherever people keep one in a file."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from sizing.files import yaml_tree
 from sizing.files.parsing import UNRENDERED, Document, text_at, value_at
@@ -21,8 +22,7 @@ _RAW = "object-templates-raw"
 _ACM_TEMPLATE = "this is an ACM template ({{ ... }}), which only ACM can fill in; check its result"
 
 
-@dataclass(frozen=True, slots=True)
-class Found:
+class Found(Struct, frozen=True):
     document: Document
     # What the file calls the spec.
     spec_path: FieldPath = ("spec",)

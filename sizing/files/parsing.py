@@ -4,8 +4,9 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from sizing.files import yaml_tree
 from sizing.files.text import FileError
@@ -23,8 +24,7 @@ _SURROGATES = re.compile(
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Document:
+class Document(Struct, frozen=True):
     value: dict[str, Any]
     line: int
 

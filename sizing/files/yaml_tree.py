@@ -6,10 +6,10 @@ nesting or aliases, so only its parser is used.
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import yaml
+from msgspec import Struct, field
 
 MOST_DEPTH = 100
 MOST_ALIASED_VALUES = 1_000_000
@@ -45,8 +45,7 @@ class Sequence(list[Any]):
     lines: dict[str | int, int]
 
 
-@dataclass(slots=True)
-class _Open:
+class _Open(Struct):
     value: Mapping | Sequence
     anchor: str | None
     line: int

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from enum import Enum, auto
 from fractions import Fraction
+
+from msgspec import Struct
 
 from sizing.hypershift.check_effects import inflight_limits
 from sizing.hypershift.check_ranges import by_range
@@ -33,8 +34,7 @@ class _Kind(Enum):
     INFLIGHT_LIMIT = auto()
 
 
-@dataclass(frozen=True, slots=True)
-class _Amount:
+class _Amount(Struct, frozen=True):
     listed: ListedSize
     path: FieldPath
     kind: _Kind

@@ -3,10 +3,10 @@
 import math
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import TypeVar
 
+from msgspec import Struct
 from pydantic import ValidationError
 
 from sizing.hypershift.default_workloads import default_workloads
@@ -132,8 +132,7 @@ def _view_readable(source: HostedCluster, selector: Selector) -> Cluster:
     )
 
 
-@dataclass(frozen=True, slots=True)
-class _Planned:
+class _Planned(Struct, frozen=True):
     """Built only when a check needs them."""
 
     key: Key

@@ -1,8 +1,9 @@
 """What an uninstalled controller has left on a HostedCluster, and the patches that remove it."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from sizing.hypershift.cluster import OUR_CONDITIONS, PINS, view_cluster
 from sizing.model.cluster import Cluster
@@ -18,8 +19,7 @@ _SET_BY_PEOPLE = frozenset(
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Leftovers:
+class Leftovers(Struct, frozen=True):
     cluster: Cluster
     version: str
     # Removing these restarts nothing.

@@ -1,8 +1,9 @@
 """One size of a configuration, as the checks see it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from sizing_api import config as api
 from sizing_api.meta import FieldPath
@@ -11,8 +12,7 @@ SIZES: FieldPath = ("spec", "sizes")
 MOST_NAMED = 5
 
 
-@dataclass(frozen=True, slots=True)
-class ListedSize:
+class ListedSize(Struct, frozen=True):
     index: int
     size: api.Size
     raw: dict[str, Any]

@@ -1,7 +1,8 @@
 """A placeholder's manifest, and what is read back from it."""
 
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from sizing.hypershift.effects import memory_quantity
 from sizing.hypershift.workloads import PLACEHOLDER_LABEL, view_pod
@@ -30,8 +31,7 @@ IDLE_COMMAND = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class PlaceholderTemplate:
+class PlaceholderTemplate(Struct, frozen=True):
     """What all placeholders of one installation share."""
 
     namespace: str

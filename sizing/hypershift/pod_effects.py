@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
+from msgspec import Struct
+
 from sizing.hypershift.default_workloads import default_workloads
 from sizing.hypershift.effects import API_SERVER, GO_MEMORY_LIMIT, memory_quantity, parse_requests
 from sizing.hypershift.known_containers import is_known
@@ -35,8 +37,8 @@ _CLASSES = {"etcd": _ETCD_CLASS} | dict.fromkeys(_API_CRITICAL, _API_CRITICAL_CL
 _CLASS_ANNOTATIONS = {_ETCD_CLASS[0], _API_CRITICAL_CLASS[0], _OTHER_CLASS[0]}
 
 
-class PodEffects:
-    """The rules' EffectReader."""
+class PodEffects(Struct, frozen=True):
+    """The rules' EffectReader. All are equal, so that equal configs compare equal."""
 
     def default_workloads(self) -> tuple[Workload, ...]:
         return default_workloads("")

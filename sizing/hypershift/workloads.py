@@ -3,7 +3,6 @@
 An update that leaves a view equal concerns nobody.
 """
 
-from dataclasses import replace
 from sys import intern
 from typing import Any
 
@@ -18,6 +17,7 @@ from sizing.hypershift.scheduling import (
     shared,
 )
 from sizing.model.resources import Resources
+from sizing.model.values import replace
 from sizing.model.workload import (
     FrozenMap,
     Node,

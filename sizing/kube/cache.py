@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Generic, TypeVar
 
 from msgspec import Struct
-from msgspec.structs import replace
 
+from sizing.model.values import replace
 from sizing_api.key import Key
 
 V = TypeVar("V")

@@ -5,9 +5,9 @@ import hashlib
 import math
 import time
 from contextlib import suppress
-from dataclasses import dataclass
 
 import structlog
+from msgspec import Struct
 
 from sizing.kube.client import Client
 from sizing.kube.errors import RequestError
@@ -27,8 +27,7 @@ _PAUSE_SECONDS = 0.1
 _LONGEST_WAIT_SECONDS = 2
 
 
-@dataclass(frozen=True, slots=True)
-class Event:
+class Event(Struct, frozen=True):
     kind: Kind
     key: Key
     uid: str

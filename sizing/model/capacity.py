@@ -1,6 +1,6 @@
 """What a change asks of the nodes, and why it may not get it."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from sizing.model.resources import ContainerKey, Resources
 from sizing.model.workload import Placement, Room, Workload
@@ -8,8 +8,7 @@ from sizing.model.workload import Placement, Room, Workload
 NO_CAPACITY = "InsufficientCapacity"
 
 
-@dataclass(frozen=True, slots=True)
-class Demand:
+class Demand(Struct, frozen=True):
     """A workload whose pods are about to be replaced or created."""
 
     workload: Workload
@@ -20,8 +19,7 @@ class Demand:
 Demands = tuple[Demand, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class WantedPods:
+class WantedPods(Struct, frozen=True):
     """Pods for which placeholders should ask."""
 
     workload: str
@@ -31,7 +29,6 @@ class WantedPods:
     spread: tuple[str, ...]  # topology keys: no two of these pods may share a value of one
 
 
-@dataclass(frozen=True, slots=True)
-class Shortfall:
+class Shortfall(Struct, frozen=True):
     message: str
     wanted: tuple[WantedPods, ...] = ()  # empty if new nodes would not help, or are not needed

@@ -1,8 +1,9 @@
 """A change is what restarts a control plane's pods."""
 
-from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from sizing.model.capacity import Demands
 from sizing.model.ledger import Disruption, Slot
@@ -27,8 +28,7 @@ class Wait(NamedTuple):
     state: str | None = None  # for `status` and the metrics, if not the reason
 
 
-@dataclass(frozen=True, slots=True)
-class Change:
+class Change(Struct, frozen=True):
     kind: ChangeKind
     from_: str | None
     to: str

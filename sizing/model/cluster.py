@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from sizing.model.load import LoadRecord
 from sizing.model.problems import Problem
@@ -48,8 +49,7 @@ class PinRequest(NamedTuple):
     until: float | None
 
 
-@dataclass(frozen=True, slots=True)
-class Cluster:
+class Cluster(Struct, frozen=True):
     key: Key
     uid: str
     created: float = 0
@@ -96,8 +96,7 @@ class Cluster:
         return self.api_available and self.unhealthy_since is None
 
 
-@dataclass(frozen=True, slots=True)
-class Pool:
+class Pool(Struct, frozen=True):
     key: Key
     cluster_name: str
     replicas: int = 0  # asked for, in a fixed pool
@@ -107,7 +106,6 @@ class Pool:
     error: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class ControlPlane:
+class ControlPlane(Struct, frozen=True):
     node_count: int | None = None
     error: str | None = None

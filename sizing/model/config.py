@@ -1,8 +1,10 @@
 """A valid configuration, in the form that the rules use."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cached_property
+
+from msgspec import Struct
 
 from sizing.model.effects import EffectReader
 from sizing.model.resources import Requests, Resources
@@ -15,8 +17,7 @@ class Direction(StrEnum):
     DECREASE = "decrease"
 
 
-@dataclass(frozen=True, slots=True)
-class Size:
+class Size(Struct, frozen=True):
     name: str
     fewest: int
     most: int | None
@@ -32,17 +33,16 @@ class Size:
         return format_range(self.fewest, self.most)
 
 
-@dataclass(frozen=True, slots=True)
-class Config:
+class Config(Struct, frozen=True, dict=True):
     sizes: Mapping[str, Size]  # in the order of `smallest_first`
     delays: Mapping[Direction, Duration]
     limit: int
     window: Duration
-    reader: EffectReader = field(repr=False, compare=False)
-    _positions: Mapping[str, int] = field(init=False, repr=False, compare=False)
+    reader: EffectReader
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "_positions", {name: i for i, name in enumerate(self.sizes)})
+    @cached_property
+    def _positions(self) -> Mapping[str, int]:
+        return {name: position for position, name in enumerate(self.sizes)}
 
     @property
     def limited(self) -> bool:
@@ -64,8 +64,7 @@ class Config:
         return Direction.DECREASE if self.is_shrink(current, target) else Direction.INCREASE
 
 
-@dataclass(frozen=True, slots=True)
-class Finding:
+class Finding(Struct, frozen=True):
     path: FieldPath
     message: str
 
@@ -73,8 +72,7 @@ class Finding:
         return f"{format_path(self.path)}: {self.message}" if self.path else self.message
 
 
-@dataclass(frozen=True, slots=True)
-class ValidationResult:
+class ValidationResult(Struct, frozen=True):
     """The config, if it is valid, and all that is wrong or doubtful in it."""
 
     config: Config | None

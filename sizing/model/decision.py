@@ -1,8 +1,9 @@
 """What the rules conclude about one cluster."""
 
-from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from sizing.model.change import Change
 from sizing.model.cluster import Cluster
@@ -100,8 +101,7 @@ class Load(NamedTuple):
     change: Change | None = None  # of that advice, if it needs a slot
 
 
-@dataclass(frozen=True, slots=True)
-class Comparison:
+class Comparison(Struct, frozen=True):
     """A cluster's effects against the ones that a size calls for."""
 
     record: Record  # as stored
@@ -112,8 +112,7 @@ class Comparison:
     digest: str = ""  # of those effects
 
 
-@dataclass(frozen=True, slots=True)
-class Decision:
+class Decision(Struct, frozen=True):
     cluster: Cluster
     state: str
     count: Count

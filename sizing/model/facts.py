@@ -1,8 +1,9 @@
 """What the rules know of a cluster, besides its own object."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from sizing.model.capacity import Demands, Shortfall
 from sizing.model.cluster import ControlPlane, Pool
@@ -29,8 +30,7 @@ class Trial(NamedTuple):
     begun: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class FleetFacts:
+class FleetFacts(Struct, frozen=True):
     outcomes: Mapping[SizeEffects, Outcomes] = field(default_factory=dict)
     trials: Mapping[SizeEffects, Trial] = field(default_factory=dict)
     # Whether two FailedChanges count. No trial can tell a correction from a second mistake there.
@@ -51,8 +51,7 @@ class FleetFacts:
         return max(good, key=lambda each: each.good_at, default=None)
 
 
-@dataclass(frozen=True, slots=True)
-class Facts:
+class Facts(Struct, frozen=True):
     fleet: FleetFacts
     pools: Collection[Pool] = ()
     control_plane: ControlPlane | None = None

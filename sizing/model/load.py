@@ -2,9 +2,9 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Annotated, NamedTuple, Self
 
+from msgspec import Struct, field
 from pydantic import ConfigDict, Field, ValidationError
 
 from sizing.model.resources import Resources
@@ -24,8 +24,7 @@ _Time = Annotated[int, Field(ge=0, lt=2**37)]  # until the year 6325
 _Figure = Annotated[float, Field(allow_inf_nan=False)]
 
 
-@dataclass(frozen=True, slots=True)
-class Usage:
+class Usage(Struct, frozen=True):
     """Of one control plane's API server containers."""
 
     busiest: Resources = field(default_factory=Resources)  # the highest of each figure
@@ -33,8 +32,7 @@ class Usage:
     starting: bool = False  # a pod was left out because it has just started
 
 
-@dataclass(frozen=True, slots=True)
-class Sample:
+class Sample(Struct, frozen=True):
     """One cluster in one interval. What is absent is missing data."""
 
     at: float
@@ -42,8 +40,7 @@ class Sample:
     queries: Mapping[str, float] = field(default_factory=dict)  # by name; always finite
 
 
-@dataclass(frozen=True, slots=True)
-class FleetSample:
+class FleetSample(Struct, frozen=True):
     """The whole fleet in one interval, by control-plane namespace."""
 
     at: float
@@ -131,8 +128,7 @@ class Overload(NamedTuple):
     seconds: int  # those that samples cover
 
 
-@dataclass(frozen=True, slots=True)
-class LoadState:
+class LoadState(Struct, frozen=True):
     """One cluster's load. After a restart it is `LoadState(LoadRecord.decode(annotation))`."""
 
     record: LoadRecord = field(default_factory=LoadRecord)  # what should be stored

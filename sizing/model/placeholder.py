@@ -1,8 +1,9 @@
 """Placeholders: idle pods that make an autoscaler add nodes, and keep room on them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from sizing.model.capacity import WantedPods
 from sizing.model.workload import Pod
@@ -11,8 +12,7 @@ from sizing_api.key import Key
 MOST_SPARE_CLUSTERS = 50  # of one size
 
 
-@dataclass(frozen=True, slots=True)
-class Reservation:
+class Reservation(Struct, frozen=True):
     """The room for one change that lacks it, or for one cluster that may come."""
 
     size: str
@@ -24,8 +24,7 @@ class Reservation:
         return str(self.owner) if isinstance(self.owner, Key) else f"spare cluster {self.owner}"
 
 
-@dataclass(frozen=True, slots=True)
-class Placeholder:
+class Placeholder(Struct, frozen=True):
     pod: Pod
     uid: str
     created: float
@@ -34,8 +33,7 @@ class Placeholder:
     group: str  # the same for those that stand for one workload's replicas
 
 
-@dataclass(frozen=True, slots=True)
-class NewPlaceholder:
+class NewPlaceholder(Struct, frozen=True):
     name: str
     size: str
     purpose: str
@@ -53,8 +51,7 @@ class PlaceholderCount(NamedTuple):
     ready: int  # scheduled, on a node that is Ready and not cordoned
 
 
-@dataclass(frozen=True, slots=True)
-class PlaceholderPlan:
+class PlaceholderPlan(Struct, frozen=True):
     delete: tuple[Placeholder, ...]  # in this order, and before any is created
     create: tuple[NewPlaceholder, ...]
     counts: Mapping[str, PlaceholderCount]  # by size

@@ -1,6 +1,6 @@
 """What people have asked for, fleet-wide."""
 
-from dataclasses import dataclass, field
+from msgspec import Struct, field
 
 from sizing.model.config import Config, Finding, ValidationResult
 from sizing.model.problems import Problem
@@ -9,8 +9,7 @@ from sizing.model.sizing_policy import SizingPolicy
 from sizing_api import meta
 
 
-@dataclass(frozen=True, slots=True)
-class StoredConfig:
+class StoredConfig(Struct, frozen=True):
     uid: str
     generation: int
     validation: ValidationResult
@@ -19,8 +18,7 @@ class StoredConfig:
     valid_condition: meta.Condition | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Policy:
+class Policy(Struct, frozen=True):
     settings: Settings
     config: Config | None = None  # None while it is missing or invalid
     hold: str | None = None

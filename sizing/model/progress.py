@@ -1,8 +1,9 @@
 """How far a change has come on a control plane's pods."""
 
-from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from sizing.model.ledger import Failure
 from sizing.model.records import Rollout
@@ -51,8 +52,7 @@ class Pace(NamedTuple):
     generations: int = 0  # the sum over its workloads, when `steps` was counted
 
 
-@dataclass(frozen=True, slots=True)
-class Progress:
+class Progress(Struct, frozen=True):
     stage: Stage
     message: str
     rollout: Rollout | None = None  # as it should be stored

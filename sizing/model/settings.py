@@ -1,8 +1,9 @@
 """The controller's flags that change what the rules decide."""
 
-from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Self
+
+from msgspec import Struct, field
 
 from sizing_api.duration import Duration
 from sizing_api.meta import Model
@@ -22,8 +23,7 @@ class _Stored(Model):
     halt_after: str
 
 
-@dataclass(frozen=True, slots=True)
-class Settings:
+class Settings(Struct, frozen=True):
     """Published beside the ledger, so that the commands explain what the controller really does."""
 
     selector: Selector = field(default_factory=Selector)

@@ -1,7 +1,8 @@
 """The SizingPolicy, in the form that the rules use. Lengths of time are in whole seconds."""
 
-from dataclasses import dataclass, field
 from enum import StrEnum
+
+from msgspec import Struct, field
 
 from sizing.model.change import ChangeKind
 from sizing.model.config import Finding
@@ -19,8 +20,7 @@ class CapacityMode(StrEnum):
     RESERVE = "Reserve"
 
 
-@dataclass(frozen=True, slots=True)
-class Window:
+class Window(Struct, frozen=True):
     name: str
     start: int  # after midnight, by the wall clock
     end: int  # the same; at or before `start`, it is on the next day
@@ -30,8 +30,7 @@ class Window:
     selector: Selector = field(default_factory=Selector)  # empty: a window of the whole fleet
 
 
-@dataclass(frozen=True, slots=True)
-class Freeze:
+class Freeze(Struct, frozen=True):
     name: str
     start: float  # since the epoch
     end: float  # the first moment that is no longer frozen
@@ -40,15 +39,13 @@ class Freeze:
     selector: Selector = field(default_factory=Selector)
 
 
-@dataclass(frozen=True, slots=True)
-class Query:
+class Query(Struct, frozen=True):
     name: str
     query: str
     above: float
 
 
-@dataclass(frozen=True, slots=True)
-class LoadPolicy:
+class LoadPolicy(Struct, frozen=True):
     act: bool = False  # False: only observe
     selector: Selector = field(default_factory=Selector)
     max_size: str | None = None
@@ -65,8 +62,7 @@ class LoadPolicy:
         return self.act and self.advise_hypershift
 
 
-@dataclass(frozen=True, slots=True)
-class SizingPolicy:
+class SizingPolicy(Struct, frozen=True):
     max_in_progress: int | None = None  # None: the configuration's limit, if that is on
     progress_deadline: int = 600
     trial_soak: int = 300
@@ -78,8 +74,7 @@ class SizingPolicy:
     load: LoadPolicy | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class StoredPolicy:
+class StoredPolicy(Struct, frozen=True):
     """With errors, `policy` has the sections that are sound, and defaults for the rest."""
 
     uid: str

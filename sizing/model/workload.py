@@ -1,10 +1,9 @@
 """Workloads, pods and nodes, as far as rollouts and scheduling go. Every value is hashable."""
 
-# ruff: noqa: RUF009  (the defaults are immutable)
-
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
+
+from msgspec import Struct
 
 from sizing.model.resources import Resources
 from sizing_api.key import Key
@@ -62,8 +61,7 @@ class AntiAffinity(NamedTuple):
     namespaces: tuple[str, ...] | None = ()  # empty: the pod's own. None: any.
 
 
-@dataclass(frozen=True, slots=True)
-class Placement:
+class Placement(Struct, frozen=True):
     """Which nodes a pod may run on."""
 
     node_selector: Requirements = ()
@@ -71,8 +69,7 @@ class Placement:
     tolerations: tuple[Toleration, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class PodRequests:
+class PodRequests(Struct, frozen=True):
     """Everything that goes into a pod's request."""
 
     containers: Mapping[str, Resources] = FrozenMap()
@@ -89,8 +86,7 @@ class Strategy(NamedTuple):
     unavailable: int = 1
 
 
-@dataclass(frozen=True, slots=True)
-class Workload:
+class Workload(Struct, frozen=True):
     """A Deployment or a StatefulSet. With an `error`, only the key and generation are known."""
 
     key: Key
@@ -125,8 +121,7 @@ class Workload:
         return dict(self.pod_requests.init_containers)
 
 
-@dataclass(frozen=True, slots=True)
-class Pod:
+class Pod(Struct, frozen=True):
     key: Key
     workload: str | None = None  # of a control-plane pod
     node: str | None = None
@@ -144,8 +139,7 @@ class Pod:
     error: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Node:
+class Node(Struct, frozen=True):
     name: str
     labels: Mapping[str, str] = FrozenMap()
     taints: tuple[Taint, ...] = ()  # those that keep pods away

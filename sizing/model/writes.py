@@ -1,45 +1,39 @@
 """The writes to a cluster. Each is one request."""
 
-from dataclasses import dataclass, replace
+from msgspec import Struct
 
 from sizing.model.cluster import Cluster, Conditions
 from sizing.model.load import LoadRecord
 from sizing.model.records import Notes, Patch, Record
+from sizing.model.values import replace
 
 
-@dataclass(frozen=True, slots=True)
-class SetConditions:
+class SetConditions(Struct, frozen=True):
     conditions: Conditions
 
 
-@dataclass(frozen=True, slots=True)
-class SetNotes:
+class SetNotes(Struct, frozen=True):
     notes: Notes | None
 
 
-@dataclass(frozen=True, slots=True)
-class SetRecord:
+class SetRecord(Struct, frozen=True):
     record: Record | None
 
 
-@dataclass(frozen=True, slots=True)
-class SetEffects:
+class SetEffects(Struct, frozen=True):
     patch: Patch
     record: Record | None
 
 
-@dataclass(frozen=True, slots=True)
-class SetLabel:
+class SetLabel(Struct, frozen=True):
     size: str
 
 
-@dataclass(frozen=True, slots=True)
-class SetLoad:
+class SetLoad(Struct, frozen=True):
     record: LoadRecord | None
 
 
-@dataclass(frozen=True, slots=True)
-class SetAdvice:
+class SetAdvice(Struct, frozen=True):
     size: str | None
     ours: bool = True  # else someone has taken the recommendation over, and only our note goes
 

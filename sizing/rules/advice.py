@@ -1,7 +1,5 @@
 """Decides what a cluster's load calls for, and what HyperShift's sizer should be told of it."""
 
-from dataclasses import replace
-
 from sizing.model.change import ADVICE, Change
 from sizing.model.cluster import Cluster, PinKind
 from sizing.model.config import Config
@@ -11,6 +9,7 @@ from sizing.model.ledger import Slot
 from sizing.model.load import LoadRecord
 from sizing.model.policy import Policy
 from sizing.model.sizing_policy import LoadPolicy
+from sizing.model.values import replace
 from sizing.rules.changes import resize_kind
 from sizing.rules.load import size_for_load
 

@@ -7,10 +7,11 @@ the clock jumps, and stays open for its usual length.
 
 from bisect import bisect_left
 from collections.abc import Mapping
-from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from functools import lru_cache
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from sizing.model.change import ChangeKind
 from sizing.model.sizing_policy import Freeze, SizingPolicy, Window
@@ -41,8 +42,7 @@ class Allowed(NamedTuple):
     window: Window | None  # the one that is open at `start`; None if no window applies
 
 
-@dataclass(frozen=True, slots=True)
-class Calendar:
+class Calendar(Struct, frozen=True):
     """The windows and freezes that apply to one kind of change on one cluster."""
 
     windows: tuple[Window, ...] = ()

@@ -1,6 +1,6 @@
 """Finds the resize, the effects update and the rollback that a cluster needs."""
 
-from dataclasses import dataclass, replace
+from msgspec import Struct
 
 from sizing.model.capacity import Demands
 from sizing.model.change import UNDO, Change, ChangeKind
@@ -13,6 +13,7 @@ from sizing.model.policy import Policy
 from sizing.model.progress import Progress
 from sizing.model.records import Patch, Record
 from sizing.model.sizing_policy import CapacityMode
+from sizing.model.values import replace
 from sizing.rules.demands import demands_of_change, demands_of_new_cluster
 from sizing.rules.effects import compare
 from sizing.rules.failures import is_blamed
@@ -20,8 +21,7 @@ from sizing.rules.pins import Pin, is_met
 from sizing.rules.target import Target
 
 
-@dataclass(frozen=True, slots=True)
-class ChangeFinder:
+class ChangeFinder(Struct, frozen=True):
     cluster: Cluster
     policy: Policy
     config: Config

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 
 from sizing.model.capacity import NO_CAPACITY
 from sizing.model.change import Change
@@ -13,6 +12,7 @@ from sizing.model.facts import Facts
 from sizing.model.ledger import CLOCK_SKEW_SECONDS
 from sizing.model.policy import Policy
 from sizing.model.progress import Stage
+from sizing.model.values import replace
 from sizing.rules import timer as timers
 from sizing.rules.advice import load_policy_for, read_load, with_advice_change
 from sizing.rules.changes import ChangeFinder

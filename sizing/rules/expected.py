@@ -1,7 +1,6 @@
 """Compares a workload with what a change expects of it."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 
 from sizing.model.cluster import Cluster
 from sizing.model.config import Config
@@ -9,6 +8,7 @@ from sizing.model.effects import Expected, Workloads
 from sizing.model.placeholder import PodList
 from sizing.model.progress import WorkloadProgress
 from sizing.model.records import Rollout
+from sizing.model.values import replace
 from sizing.model.workload import Node, Pod, Workload
 from sizing.rules.occupancy import Occupancy
 from sizing.rules.placement import domain_of, spread_of

@@ -4,7 +4,6 @@ Throughout, `current` is the size whose values the cluster's pods run, if it has
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from typing import Any, TypeGuard
 
 from sizing.model.config import Config
@@ -21,6 +20,7 @@ from sizing.model.load import (
 )
 from sizing.model.resources import Resources
 from sizing.model.sizing_policy import LoadPolicy
+from sizing.model.values import replace
 from sizing.rules.usage import exceeded, figures, size_for_usage, thresholds
 
 # To come down, every figure must stay this far under its threshold.

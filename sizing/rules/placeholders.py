@@ -3,8 +3,9 @@
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
 from itertools import count, islice
+
+from msgspec import Struct, field
 
 from sizing.model.capacity import Demand, WantedPods
 from sizing.model.placeholder import (
@@ -14,6 +15,7 @@ from sizing.model.placeholder import (
     PlaceholderPlan,
     Reservation,
 )
+from sizing.model.values import replace
 from sizing.model.workload import Pod
 from sizing.rules.needed_room import NeededRoom
 from sizing.rules.occupancy import Occupancy
@@ -25,8 +27,7 @@ from sizing_api.key import Key
 OVERDUE_MINUTES = 15
 
 
-@dataclass
-class _Match:
+class _Match(Struct):
     """A reservation's placeholders."""
 
     reservation: Reservation

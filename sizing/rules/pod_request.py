@@ -1,10 +1,10 @@
 """Adds up requests as the scheduler does."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from functools import lru_cache
 
 from sizing.model.resources import ContainerKey, Requests, Resources
+from sizing.model.values import replace
 from sizing.model.workload import FrozenMap, PodRequests, Room, Workload
 
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 from sizing.model.cluster import Cluster
 from sizing.model.config import Config
@@ -11,6 +10,7 @@ from sizing.model.ledger import CLOCK_SKEW_SECONDS, Failure
 from sizing.model.policy import Policy
 from sizing.model.progress import Pace, Progress, Stage, WorkloadProgress
 from sizing.model.records import Rollout
+from sizing.model.values import replace
 from sizing.rules.expected import expected_of, progress_of
 from sizing.rules.failures import BLAME_SECONDS
 from sizing_api.duration import Duration

@@ -1,11 +1,11 @@
 """Tells whether a cluster's pods run its size's effects, and so show that those are good."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 from sizing.model.cluster import if_true
 from sizing.model.decision import Comparison
 from sizing.model.progress import Pace, Progress, Stage, WorkloadProgress
+from sizing.model.values import replace
 from sizing.rules.changes import ChangeFinder
 from sizing.rules.expected import progress_of
 from sizing.rules.progress import DONE, IN_PROGRESS, follow

@@ -1,9 +1,9 @@
 """Says what room a workload lacks, and which pods would make an autoscaler add it."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from sizing.model.capacity import WantedPods
+from sizing.model.values import replace
 from sizing.model.workload import HOSTNAME, Node, Placement, Requirement
 from sizing.rules.placement import domain_of
 from sizing.rules.replacement import Need, Replacement

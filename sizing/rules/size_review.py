@@ -1,7 +1,6 @@
 """Judges a cluster's size and pins by one sample of its usage. It changes nothing."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -12,6 +11,7 @@ from sizing.model.load import Usage
 from sizing.model.policy import Policy
 from sizing.model.resources import Resources
 from sizing.model.sizing_policy import LoadPolicy
+from sizing.model.values import replace
 from sizing.rules.load import SHRINK_MARGIN
 from sizing.rules.pins import is_met, read_pins
 from sizing.rules.target import choose_target

@@ -1,8 +1,9 @@
 """How the controller was asked to run."""
 
-from dataclasses import dataclass
 from enum import StrEnum
 from typing import TYPE_CHECKING, NamedTuple
+
+from msgspec import Struct
 
 from sizing.model.settings import Settings
 
@@ -22,8 +23,7 @@ class Mode(StrEnum):
     STANDING_BACK = "standing-back"
 
 
-@dataclass(frozen=True, slots=True)
-class Options:
+class Options(Struct, frozen=True):
     kubeconfig: str | None
     context: str | None
     namespace: str

@@ -1,11 +1,10 @@
 """Reads every running pod of the management cluster, and keeps only a small view of each."""
 
-from dataclasses import replace
-
 from sizing.hypershift.workloads import RUNNING_POD_QUERY, view_pod
 from sizing.kube.client import Client
 from sizing.kube.reading import list_objects
 from sizing.model.placeholder import PodList
+from sizing.model.values import replace
 from sizing_api import kinds
 from sizing_api import workloads as api
 from sizing_api.builtin import Event

@@ -2,7 +2,6 @@
 
 import time
 from contextlib import suppress
-from dataclasses import replace
 
 from sizing.engine import events as e
 from sizing.engine.commands import ReadPods
@@ -10,6 +9,7 @@ from sizing.kube.client import Client
 from sizing.kube.errors import RequestError
 from sizing.model.placeholder import PlaceholderPlan
 from sizing.model.progress import Inspection
+from sizing.model.values import replace
 from sizing.runtime.options import Options
 from sizing.runtime.placeholders import Placeholders
 from sizing.runtime.pod_lister import failed_creates, list_pods, pod_troubles

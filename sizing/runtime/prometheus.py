@@ -3,13 +3,13 @@
 import math
 import ssl
 import time
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 import aiohttp
 import msgspec
+from msgspec import Struct
 
 from sizing.errors import UserError
 from sizing.model.load import MAX_FIGURE_AGE
@@ -23,8 +23,7 @@ class QueryError(Exception):
     """The query gave nothing that can be used."""
 
 
-@dataclass(frozen=True, slots=True)
-class PrometheusOptions:
+class PrometheusOptions(Struct, frozen=True):
     url: str  # with any path prefix, and without /api/v1
     ca_file: Path | None = None
     token_file: Path | None = None

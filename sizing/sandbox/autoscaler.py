@@ -3,10 +3,12 @@
 import math
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Literal
 
+from msgspec import Struct, field
+
+from sizing.model.values import replace
 from sizing.sandbox.nodes import ZONES, Nodes, NodeSpec
 from sizing.sandbox.watching import Cache, Json, Queue, condition_of
 from sizing_api.key import Key
@@ -23,8 +25,7 @@ def is_unschedulable(pod: Json) -> bool:
     return condition_of(pod, "PodScheduled").get("reason") == "Unschedulable"
 
 
-@dataclass
-class _Node:
+class _Node(Struct):
     manifest: Json
     pods: list[Json] = field(default_factory=list)
 

@@ -5,7 +5,8 @@ HyperShift's names are spelled out again here, so that a wrong one in the contro
 
 import hashlib
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from sizing.kube.client import Client
 from sizing.sandbox.nodes import HOSTNAME_LABEL, ZONE_LABEL
@@ -41,8 +42,7 @@ def is_rolled_out(workload: Json) -> bool:
     return observed and counts == {workload["spec"]["replicas"]}
 
 
-@dataclass(frozen=True)
-class ControlPlane:
+class ControlPlane(Struct, frozen=True):
     cluster: Json
     full_size: bool = False
     release_4_18: bool = False  # etcd has no managed-by label, and its requests revert

@@ -1,6 +1,6 @@
 """What the demo shows of one cluster, read from its objects and not from the controller."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from sizing.sandbox.control_plane import COMPONENT_LABEL
 from sizing.sandbox.nodes import is_ready
@@ -12,8 +12,7 @@ API_SERVER = "kube-apiserver"
 _REPLICAS = 3
 
 
-@dataclass(frozen=True, slots=True)
-class Row:
+class Row(Struct, frozen=True):
     name: str
     nodes: int
     used: str

@@ -4,7 +4,8 @@ import json
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from sizing.kube.client import Client
 from sizing.sandbox.control_plane import ControlPlane, is_rolled_out, namespace_of
@@ -21,8 +22,7 @@ _MUST_NOT_BE_FALSE = ("ValidConfiguration", "SupportedHostedCluster", "ValidRele
 _FIRST = ("etcd", "kube-apiserver")
 
 
-@dataclass
-class _Hosted:
+class _Hosted(Struct):
     cluster: Json  # as last copied, which is what a HostedControlPlane holds
     workloads: Sequence[Workload]
     applied: dict[str, Json] = field(default_factory=dict)

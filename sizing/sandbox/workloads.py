@@ -1,7 +1,8 @@
 """The workloads of a hosted control plane on AWS, with HyperShift's default requests."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from sizing_api import kinds
 from sizing_api.kinds import Kind
@@ -10,8 +11,7 @@ CONTROL_PLANE_OPERATOR = "control-plane-operator"
 _NETWORK_OPERATOR = "cluster-network-operator"
 
 
-@dataclass(frozen=True)
-class Workload:
+class Workload(Struct, frozen=True):
     name: str
     replicas: int  # when HighlyAvailable
     containers: Mapping[str, str]  # requests, as memory/CPU

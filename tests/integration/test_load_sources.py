@@ -3,7 +3,6 @@
 import asyncio
 import time
 from contextlib import asynccontextmanager
-from dataclasses import replace
 
 import pytest
 
@@ -11,6 +10,7 @@ from sizing.hypershift.usage import API_SERVER_PODS
 from sizing.model.load import Usage
 from sizing.model.resources import Resources
 from sizing.model.sizing_policy import LoadPolicy
+from sizing.model.values import replace
 from sizing.runtime.prometheus import QueryError, query_by_namespace
 from sizing.runtime.sampler import USAGE_SOURCE, Sampler
 from sizing.sandbox.metrics_server import install_metrics_api

@@ -1,7 +1,5 @@
 """Rules broken on purpose, to show that the checker can fail. Each takes pytest's monkeypatch."""
 
-from dataclasses import replace
-
 from sizing.engine import attempts, engine
 from sizing.engine.backoff import Backoff
 from sizing.engine.budget import Budget
@@ -9,6 +7,7 @@ from sizing.engine.ledger import LedgerKeeper
 from sizing.engine.timers import Timers
 from sizing.engine.virtual_driver import VirtualDriver
 from sizing.hypershift import sizing_policy
+from sizing.model.values import replace
 from sizing.rules import (
     changes,
     conditions,

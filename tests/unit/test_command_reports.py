@@ -1,7 +1,6 @@
 """What `status`, `explain` and `plan` say of windows, load, health and room."""
 
 import json
-from dataclasses import replace
 
 import pytest
 import yaml
@@ -13,6 +12,7 @@ from sizing.cli.status_report import StatusReport
 from sizing.cli.waits import describe_waits
 from sizing.engine.forecast import forecast
 from sizing.model.load import Evidence, LoadRecord
+from sizing.model.values import replace
 from sizing_api import kinds, names
 from sizing_api.selector import Selector
 from sizing_api.times import parse_time

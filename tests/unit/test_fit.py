@@ -1,12 +1,12 @@
 import itertools
 import random
-from dataclasses import replace
 
 import pytest
 
 from sizing.hypershift.default_workloads import default_workloads
 from sizing.hypershift.workloads import view_workload
 from sizing.model.resources import ContainerKey, Resources
+from sizing.model.values import replace
 from sizing.model.workload import (
     HOSTNAME,
     ZONE,

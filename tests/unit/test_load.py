@@ -2,7 +2,6 @@
 
 import json
 import random
-from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -13,6 +12,7 @@ from sizing.model.config import Config, Size
 from sizing.model.load import LoadRecord, LoadState, Sample, Usage
 from sizing.model.resources import Resources
 from sizing.model.sizing_policy import LoadPolicy, Query
+from sizing.model.values import replace
 from sizing.rules.load import observe, overload_at, shrink_wait, size_for_load
 from sizing.rules.load_sentences import explain_load
 from sizing.rules.usage import size_for_usage

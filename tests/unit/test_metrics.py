@@ -1,12 +1,12 @@
 """What a scrape says of a fleet on the virtual clock."""
 
 import math
-from dataclasses import replace
 from unittest.mock import patch
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from sizing.model.values import replace
 from sizing.runtime.metrics import Metrics, Vitals
 from sizing.runtime.options import Mode
 from sizing_api import names

@@ -1,7 +1,6 @@
 import signal
 import subprocess
 import sys
-from dataclasses import replace
 
 import pytest
 
@@ -10,6 +9,7 @@ from sizing.hypershift.default_workloads import default_workloads
 from sizing.hypershift.placeholder_pod import IDLE_COMMAND
 from sizing.model.capacity import WantedPods
 from sizing.model.placeholder import MOST_SPARE_CLUSTERS, Placeholder, Reservation
+from sizing.model.values import replace
 from sizing.model.workload import HOSTNAME, ZONE, Placement, Pod, Requirement, Room
 from sizing.rules.demands import demands_in_progress
 from sizing.rules.fit import check_free_room

@@ -1,12 +1,12 @@
 """Trials, halts and rollbacks, when something else happens at the same time."""
 
 import json
-from dataclasses import replace
 
 import pytest
 
 from sizing.engine import events as e
 from sizing.model.ledger import Outcomes
+from sizing.model.values import replace
 from sizing.sandbox.samples import API_SERVER_REQUEST
 from sizing_api import names
 from tests.unit.test_rollouts import DEADLINE, SOAK, fleet, sizes

@@ -1,11 +1,10 @@
 """Changes are followed to their pods: the bound, the trial, the halt and the rollback."""
 
-from dataclasses import replace
-
 import pytest
 
 from sizing.engine import events as e
 from sizing.engine.forecast import forecast
+from sizing.model.values import replace
 from sizing.model.workload import PodRequests
 from sizing.model.writes import SetConditions, SetEffects, SetLabel, SetRecord
 from sizing.sandbox.samples import API_SERVER_REQUEST, api_server_memory

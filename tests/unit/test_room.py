@@ -1,7 +1,5 @@
 """FreeRoom and Reserve through the whole engine."""
 
-from dataclasses import replace
-
 import pytest
 
 from sizing.engine import events as e
@@ -9,6 +7,7 @@ from sizing.engine.commands import StoreLedger
 from sizing.engine.engine import Engine
 from sizing.engine.forecast import forecast
 from sizing.hypershift.validation import check_config
+from sizing.model.values import replace
 from sizing.model.workload import Pod, Room
 from sizing.sandbox.samples import API_SERVER_REQUEST, api_server_memory, config_spec
 from sizing_api import names

@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -15,6 +14,7 @@ from sizing.hypershift.usage import api_server_pods, usage_by_namespace
 from sizing.model.load import Usage
 from sizing.model.resources import Resources
 from sizing.model.sizing_policy import LoadPolicy, Query
+from sizing.model.values import replace
 from sizing.runtime.pod_usage import PodAges
 from sizing.runtime.prometheus import (
     PrometheusOptions,

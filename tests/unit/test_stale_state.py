@@ -1,13 +1,12 @@
 """What the clusters show overrules an older memory or ledger."""
 
-from dataclasses import replace
-
 import pytest
 
 from sizing.engine.events import Failure, LedgerSeen, Sampled, Tick
 from sizing.model.facts import FleetFacts
 from sizing.model.ledger import Outcomes
 from sizing.model.load import FleetSample, LoadRecord
+from sizing.model.values import replace
 from sizing.model.writes import SetEffects
 from sizing.rules.ledger import add, slot_for
 from sizing.sandbox.samples import api_server_memory

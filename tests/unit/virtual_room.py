@@ -1,10 +1,9 @@
 """A virtual fleet whose pods and placeholders are on nodes. Only tests move or schedule them."""
 
-from dataclasses import replace
-
 from sizing.engine import events as e
 from sizing.engine.commands import KeepPlaceholders, Noticed, ReadPods
 from sizing.model.placeholder import Placeholder, PodList
+from sizing.model.values import replace
 from sizing.model.workload import HOSTNAME, ZONE, Node, Pod, Room
 from sizing.rules.occupancy import Occupancy
 from sizing.rules.placement import may_run_now

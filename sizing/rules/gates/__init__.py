@@ -1,13 +1,13 @@
 """A gate is one reason for a change to wait. Each has a file of its own."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 from sizing.model.change import Change, Wait
 from sizing.model.cluster import Cluster
 from sizing.model.decision import Rule
 from sizing.model.facts import Facts
 from sizing.model.policy import Policy
+from sizing.model.values import replace
 from sizing.rules.gates.busy import busy
 from sizing.rules.gates.calendar import frozen, outside_window
 from sizing.rules.gates.capacity import free_room, node_size

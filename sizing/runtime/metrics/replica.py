@@ -2,15 +2,15 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from sizing.runtime.metrics.gauges import Gauges, gauge
 from sizing.runtime.options import Mode
 from sizing_api import names
 
 
-@dataclass(frozen=True, slots=True)
-class Vitals:
+class Vitals(Struct, frozen=True):
     mode: Mode
     # Only one replica reports the fleet, so that sums over replicas are right.
     leading: bool
