@@ -9,6 +9,8 @@ class Kind:
     api_version: str
     kind: str
     plural: str
+    # A list holds two pages in memory. Longer pages pay off only for the most numerous kinds.
+    page_size: int = 100
 
     @property
     def group(self) -> str:
@@ -41,10 +43,10 @@ NODE_POOL = Kind("hypershift.openshift.io/v1beta1", "NodePool", "nodepools")
 
 CONFIG_MAP = Kind("v1", "ConfigMap", "configmaps")
 NAMESPACE = Kind("v1", "Namespace", "namespaces")
-DEPLOYMENT = Kind("apps/v1", "Deployment", "deployments")
+DEPLOYMENT = Kind("apps/v1", "Deployment", "deployments", page_size=250)
 STATEFUL_SET = Kind("apps/v1", "StatefulSet", "statefulsets")
 NODE = Kind("v1", "Node", "nodes")
-POD = Kind("v1", "Pod", "pods")
+POD = Kind("v1", "Pod", "pods", page_size=250)
 POD_METRICS = Kind("metrics.k8s.io/v1beta1", "PodMetrics", "pods")
 PRIORITY_CLASS = Kind("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses")
 LEASE = Kind("coordination.k8s.io/v1", "Lease", "leases")

@@ -13,7 +13,7 @@ from sizing.kube.backoff import retry_delay
 from sizing.kube.cache import Cache, Entry, is_newer
 from sizing.kube.client import Client, Query
 from sizing.kube.errors import RequestError
-from sizing.kube.reading import PAGE_SIZE, decode, list_batches, read_page
+from sizing.kube.reading import decode, list_batches, read_page
 from sizing.kube.skim import Skimmed, Skimmer
 from sizing.kube.stream import read_event, read_lines
 from sizing.kube.watchdog import Watchdog
@@ -117,7 +117,7 @@ class Informer(Generic[O, V]):
         before = {key: entries[key] for key in named if namespace in ("", key.namespace)}
         query = _named(name) if name else self._query
         found: dict[Key, Entry[V]] = {}
-        paged = watchdog is not None or len(before) >= PAGE_SIZE  # else it is known to be short
+        paged = watchdog is not None or len(before) >= self.kind.page_size  # else it is short
         batches = list_batches(self._client, self.kind, namespace, query, paged=paged)
         async for batch, version in batches:  # noqa: B007
             found |= {each.key: self._entry(each) for each in map(self._skimmer.skim, batch)}

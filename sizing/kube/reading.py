@@ -14,8 +14,6 @@ from sizing_api.key import Key
 from sizing_api.kinds import Kind
 from sizing_api.meta import O, Unreadable, read_object
 
-# Two pages are in memory at once, and one of workloads is 5 MB.
-PAGE_SIZE = 250
 # Other tasks get a turn after this many objects.
 _BATCH_SIZE = 25
 
@@ -49,18 +47,21 @@ def parse_object(body: bytes) -> dict[str, Any]:
 
 
 async def read_page(client: Client, kind: Kind, namespace: str, query: Query) -> Page:
-    body = await client.request("list", kind, Key(namespace, ""), query=query)
+    body = bytearray()  # joining the pieces at the end would hold the page twice
+    async with client.open("list", kind, Key(namespace, ""), query=query) as response:
+        async for piece in response.content.iter_any():
+            body += piece
     try:
         return msgspec.json.decode(body, type=Page)
     except (msgspec.DecodeError, RecursionError):
-        raise RequestError(f"the reply is not a Kubernetes list: {body[:80]!r}") from None
+        raise RequestError(f"the reply is not a Kubernetes list: {bytes(body[:80])!r}") from None
 
 
 async def list_batches(
     client: Client, kind: Kind, namespace: str, query: Query, *, paged: bool = True
 ) -> AsyncIterator[tuple[list[msgspec.Raw], str]]:
     """Objects, and the version from which to watch. The next page is read meanwhile."""
-    query = {**query, "limit": str(PAGE_SIZE)} if paged else query
+    query = {**query, "limit": str(kind.page_size)} if paged else query
     page: Page | None = await read_page(client, kind, namespace, query)
     while page:
         following, items = None, page.items

@@ -10,7 +10,6 @@ from contextlib import suppress
 import pytest
 
 from sizing.kube.errors import RequestError
-from sizing.kube.reading import PAGE_SIZE
 from sizing.sandbox.processes import Child
 from sizing.sandbox.samples import API_SERVER_REQUEST, CONFIG_KEY, size_of
 from sizing_api import kinds, names
@@ -156,7 +155,7 @@ async def test_a_shrink_in_a_large_namespace_lists_it_only_if_a_pool_was_missed(
 
 
 async def test_a_list_of_several_pages_misses_nothing(world):
-    count = 2 * PAGE_SIZE + 1
+    count = 2 * kinds.NODE_POOL.page_size + 1
     await world.configure()
     for number in range(count):
         await world.add_pool(f"a-{number}", "a", replicas=1)
