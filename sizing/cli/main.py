@@ -1,5 +1,6 @@
 """The `sizing` command. Each subcommand imports what it needs only when it runs."""
 
+import gc
 import importlib
 import os
 import sys
@@ -58,6 +59,7 @@ def sizing() -> None:
 
 
 def main() -> None:
+    gc.set_threshold(20_000)  # imports and lists make many objects, and few cycles
     plugin = Path(sys.argv[0]).name == "kubectl-sizing"
     _open_closed_streams()
     for stream in (sys.stdout, sys.stderr):

@@ -50,7 +50,9 @@ class Transport:
                 password=unquote(url.password or ""),
                 rdns=True,
             )
-        self._session = aiohttp.ClientSession(connector=connector, read_bufsize=2**21)
+        self._session = aiohttp.ClientSession(
+            connector=connector, read_bufsize=2**21, cookie_jar=aiohttp.DummyCookieJar()
+        )
 
     async def request(
         self, method: str, url: str, headers: Mapping[str, str], **options: Any
