@@ -28,7 +28,7 @@ _UNRELATED_UPDATES = 500
 _LONE_UPDATES = 50
 _LATENCY_SAMPLES = 30
 _RESIZES_IN_A_ROW = 10
-_ROWS_OF_RESIZES = 6
+_ROWS_OF_RESIZES = 20
 # Long enough for the controller to end a burst of events, and to send its Events.
 _PAUSE_SECONDS = 0.3
 _PATIENCE_SECONDS = 1800
@@ -161,21 +161,23 @@ class Run:
         return seconds[0]
 
     async def _back_to_back(self) -> None:
-        """Each count changes as soon as the last label has come. The two take turns, by rows."""
-        times: dict[str, list[float]] = {"bare": [], "large": [], "medium": []}
-        pool_nodes = NODES // self._pools
-        for _ in range(_ROWS_OF_RESIZES):
-            times["bare"] += await self._time_row(self._bare.LABEL, "large", pool_nodes + 1)
-            await for_each(self._names[:_RESIZES_IN_A_ROW], partial(self._bare.size, size=None))
-            for size, nodes in (("large", 500), ("medium", pool_nodes)):
-                times[size] += await self._time_row(names.SIZE_LABEL, size, nodes)
-        bare = statistics.median(times["bare"])
-        self.results["backToBackBareMs"] = 1000 * bare
-        for kind, size in (("Growth", "large"), ("Shrink", "medium")):
-            self.results[f"backToBack{kind}Ms"] = 1000 * statistics.median(times[size])
-            self.results[f"backToBack{kind}OverBare"] = statistics.median(times[size]) / bare
+        """Each count changes as soon as the last label has come.
 
-    async def _time_row(self, label: str, size: str, nodes: int) -> list[float]:
+        The machine's speed drifts, so each row is compared with the bare client's row next to it.
+        """
+        rows: dict[str, list[float]] = {"Growth": [], "Bare": [], "Shrink": []}
+        few = NODES // self._pools
+        for _ in range(_ROWS_OF_RESIZES):
+            rows["Growth"].append(await self._time_row(names.SIZE_LABEL, "large", 500))
+            rows["Bare"].append(await self._time_row(self._bare.LABEL, "large", 501))
+            await for_each(self._names[:_RESIZES_IN_A_ROW], partial(self._bare.size, size=None))
+            rows["Shrink"].append(await self._time_row(names.SIZE_LABEL, "medium", few))
+        for kind, seconds in rows.items():
+            ratios = (each / bare for each, bare in zip(seconds, rows["Bare"], strict=True))
+            self.results[f"backToBack{kind}Ms"] = 1000 * statistics.median(seconds)
+            self.results[f"backToBack{kind}OverBare"] = statistics.median(ratios)
+
+    async def _time_row(self, label: str, size: str, nodes: int) -> float:
         seconds = []
         self._bare.ledger = (await self._stored_ledger())["data"]["ledger"]
         await asyncio.sleep(_PAUSE_SECONDS)
@@ -186,7 +188,7 @@ class Run:
                 writes = [self._bare.resize(name, size)] if label == self._bare.LABEL else []
                 await asyncio.gather(*writes, arrivals(1))
                 seconds.append(time.perf_counter() - started)
-        return seconds
+        return statistics.median(seconds)
 
     async def _commands(self) -> None:
         file = self._server.folder / "storm.json"
