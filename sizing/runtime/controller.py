@@ -55,7 +55,6 @@ class Controller:
         self._announced: Mode | None = None
         self._role = e.RoleChanged(active=False)
         self._stopping = False
-        self._keepers_inputs: object = None
         self._writes_failing_since: float | None = None
         self.metrics = Metrics(engine, self._vitals)
         self.watches = Watches(client, options, self._tell)
@@ -137,7 +136,8 @@ class Controller:
             self.watchdog.expect(_LONGEST_SLEEP_SECONDS + _STUCK_SECONDS)
             self._follow_mode()
             self._tell(e.Tick())
-            self._wake_keepers()
+            self._config.signal.set()
+            self._policy.signal.set()
             self._sampler.set_policy(
                 self._engine.fleet.policy.sizing.load if self._leading() else None
             )
@@ -145,14 +145,6 @@ class Controller:
             timer = asyncio.get_running_loop().call_later(sleep, self._wake.set)
             await self._wake.wait()
             timer.cancel()
-
-    def _wake_keepers(self) -> None:
-        fleet, allowed = self._engine.fleet, (self._engine.may_write, self._may_write())
-        stored = (fleet.stored_config, fleet.stored_policy, self.watches.policy.given_up)
-        if (inputs := (allowed, stored, fleet.policy)) != self._keepers_inputs:
-            self._keepers_inputs = inputs
-            self._config.signal.set()
-            self._policy.signal.set()
 
     async def _elect(self, elector: Elector) -> None:
         await self._started.wait()  # a replica that can't see the fleet must not hold the Lease
