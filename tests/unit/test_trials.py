@@ -42,6 +42,13 @@ def test_a_halted_typo_in_a_size_with_no_good_effects_lets_no_other_shrink_skip_
     assert (world.size("b"), world.decision("b").state) == ("large", "Delayed")
 
 
+def test_a_resize_that_only_halted_effects_make_a_growth_names_the_halt():
+    world = VirtualPods(None, **three_sizes(large="1Gi")).running("a", "b", nodes=500).wait(SOAK)
+    world.scale("a", 50).get_stuck("a").wait(DEADLINE).finish("a").scale("b", 50)
+    assert (world.size("b"), world.waits("b")) == ("large", "SizeOrderUntried")
+    assert "run `sizing retry medium`" in world.decision("b").resize.waits[0].message
+
+
 def test_an_old_trial_on_an_unhealthy_cluster_blocks_nobody_after_the_ledger_is_lost():
     world = VirtualPods(None, **three_sizes()).running("m", "n", nodes=50).running("s")
     world.configure(**three_sizes(medium="9Gi")).finish("m").wait(SOAK).finish("n").wait(3 * 86400)

@@ -4,6 +4,9 @@ from sizing.model.change import Change, ChangeKind, Wait
 from sizing.model.cluster import Cluster
 from sizing.model.facts import Facts
 from sizing.model.policy import Policy
+from sizing.rules.outcomes import describe_halt
+
+_REASON = "SizeOrderUntried"
 
 
 def untried_size_order(
@@ -16,15 +19,18 @@ def untried_size_order(
     new, good = config.sizes[change.to], fleet.last_good(old.name)
     if good is None or new.fewest > old.fewest:
         return None
+    if not change.effects and (halted := fleet.halted(new.name, new.effects_digest)):
+        # It would change only the label now, and could shrink with no delay after a repair.
+        message = f"Only halted effects rank {new.name} above {old.name}, so this may be a shrink."
+        return Wait(_REASON, f"{message} {describe_halt(halted)}")
     carried = fleet.outcomes.get((new.name, change.effects))
     gets = config.reader.api_server_memory(
         carried.values if carried and carried.good else new.effects
     )
-    # With no effects to carry, it would change only the label now, and shrink after a repair.
     if change.effects and (gets or 0) >= (config.reader.api_server_memory(good.values) or 0):
         return None
     message = (
         f"An edit that has not passed a trial ranks {new.name} above {old.name}, yet this resize "
         "could give the API server less memory than before. Check the requests of both sizes."
     )
-    return Wait("SizeOrderUntried", message)
+    return Wait(_REASON, message)
