@@ -65,9 +65,10 @@ class Run:
             "idling": self._idle,
             "unrelated updates": self._unrelated_updates,
             "single resizes": self._latency,
-            "back-to-back resizes": self._back_to_back,
             "status and plan": self._commands,
             "the storm": self._storm,
+            "undoing the storm": self._undo_storm,
+            "back-to-back resizes": self._back_to_back,  # late, because it fills the ledger
             "failover": self._failover,
         }
 
@@ -241,6 +242,12 @@ class Run:
             raise UserError(f"only {resizes:.0f} resizes in a storm that allows one a second")
         self.results["stormWritesEachWaiting"] = (writes - 2 * resizes) / (len(self._names) - 5)
         self.results["peakMemoryMB"] = self._peak_memory()
+
+    async def _undo_storm(self) -> None:
+        async with self._watch("") as changes:
+            await self._samples.set_config(config_spec())
+            await changes(len(self._names))
+        await asyncio.sleep(5)  # for the last writes, and their Events
 
     async def _failover(self) -> None:
         """From the signal until the standby has sized a cluster that was created just after it."""
