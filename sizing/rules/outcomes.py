@@ -33,6 +33,12 @@ def failed(size: str, digest: str, failure: Failure) -> Outcomes:
     return Outcomes(size=size, digest=digest, failures=(failure,))
 
 
+def has_failure(outcomes: Outcomes | None, failure: Failure) -> bool:
+    """With any cause. The first one stays, as a cluster that recovers shows less and less of it."""
+    stored = outcomes.failures if outcomes else ()
+    return any(each.model_copy(update={"cause": failure.cause}) == failure for each in stored)
+
+
 def cleared(outcomes: Outcomes) -> Outcomes:
     """Ends its halt, and lets the clusters on which it failed try again."""
     last = max((failure.at for failure in outcomes.failures), default=0)

@@ -144,6 +144,19 @@ def test_trouble_after_the_change_halts_without_a_rollback():
     assert world.bring_up("a").restart().wait(10**6).changed() == "a"
 
 
+@pytest.mark.parametrize("restarted", [False, True])
+def test_a_halt_keeps_its_first_cause_while_the_cluster_recovers(restarted):
+    world = fleet().configure(**sizes("4Gi")).finish("a").wait(10)
+    world.troubles = {"kube-apiserver": "kube-apiserver-x is in CrashLoopBackOff"}
+    world.show("a", ready=2).set_condition("a", names.DEGRADED, True).wait(300)
+    halt = world.condition("b", names.EFFECTS_APPLIED)["message"]
+    assert "CrashLoopBackOff" in halt
+
+    # The pods are Ready before HyperShift clears Degraded.
+    world = (world.restart() if restarted else world).finish("a").bring_up("a")
+    assert world.restart().condition("b", names.EFFECTS_APPLIED)["message"] == halt
+
+
 def test_an_etcd_member_that_fails_during_the_soak_halts_though_no_condition_shows_it():
     etcd = {"deploymentName": "etcd", "containerName": "etcd", "memory": "1Gi"}
     world = fleet().configure(effects={"small": {"resourceRequests": [etcd]}}, window="0s")
