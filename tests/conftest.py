@@ -1,7 +1,11 @@
 import signal
 from pathlib import Path
 
+import pytest
 from hypothesis import HealthCheck, settings
+
+# Or a failed assertion in a helper would not show its values.
+pytest.register_assert_rewrite("tests.integration")
 
 settings.register_profile(
     "seeded",

@@ -8,8 +8,9 @@ from sizing.sandbox.control_plane import COMPONENT_LABEL, is_rolled_out, namespa
 from sizing.sandbox.management import ManagementCluster
 from sizing.sandbox.nodes import ZONES, NodeSpec, is_ready
 from sizing.sandbox.watching import condition_of, key_of, version_of
-from sizing_api import kinds
+from sizing_api import kinds, names
 from sizing_api.key import Key
+from tests.integration.checker import effects_of
 from tests.integration.world import PATIENCE, eventually
 
 API_SERVER = "kube-apiserver"
@@ -58,7 +59,19 @@ class Pods(ManagementCluster):
 
     async def add_cluster(self, name, nodes=1, *, single=False, spec=None, **metadata):
         policy = {"controllerAvailabilityPolicy": "SingleReplica" if single else "HighlyAvailable"}
+        # As HyperShift's operators take longer to start than a first size does.
+        self.stop_copying(name)
         await self.world.add_cluster(name, nodes, spec=policy | (spec or {}), **metadata)
+        if any(controller.running for controller in self.world.controllers):
+            await self.until(lambda: self._first_effects_decided(name), f"{name}'s first effects")
+        self.resume_copying(name)
+
+    def _first_effects_decided(self, name):
+        cluster = self.caches[kinds.HOSTED_CLUSTER].objects.get(self.world.key(name))
+        return cluster and (
+            effects_of(cluster)
+            or condition_of(cluster, names.EFFECTS_APPLIED).get("status") == "False"
+        )
 
     async def fleet(self, count, nodes=1, **details):
         """Clusters c00, c01 and so on, once all their pods are Ready."""

@@ -38,12 +38,8 @@ async def running_fleet(world, pods, nodes, *flags, single=False, **config):
     controller = await world.start(*flags)
     chosen = [f"c{number:02}" for number in range(len(nodes))]
     for name, count in zip(chosen, nodes, strict=True):
-        # As HyperShift's operators take longer to start than a first size does.
-        pods.stop_copying(name)
         await pods.add_cluster(name, count, single=single)
     await world.converged()
-    for name in chosen:
-        pods.resume_copying(name)
     await pods.rolled_out(*chosen)
     await reaches(pods, "AsExpected", *chosen)
     pods.forget_restarts()

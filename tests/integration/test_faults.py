@@ -295,7 +295,7 @@ async def test_no_first_size_comes_from_a_watch_that_fails_or_ends_at_once(world
     await world.configure()
     proxy = await world.proxy()
     controller = await world.start(via=proxy)
-    await eventually(lambda: len(proxy.watching()) == 9)
+    await eventually(lambda: len(proxy.watching()) == 9 and world.config_condition())
     proxy.before = lambda c: web.Response(status=code) if c.path.endswith("nodepools") else None
     proxy.cut_watches()
     await eventually(lambda: controller.logs("watch failed"))

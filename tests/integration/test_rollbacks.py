@@ -158,7 +158,8 @@ async def test_a_failed_resize_returns_its_label_and_is_not_made_again(world, po
     await world.sized("medium", "c00")
     await reaches(pods, "RolledBack", "c00")
     await world.waits("c00", "ChangeFailed")
-    assert (world.size("c00"), pods.requests("c00")) == ("small", ["3Gi"] * 3)
+    assert pods.requests("c00") == ["3Gi"] * 3
+    await world.sized("small", "c00")
     assert stages(world, "c00") == ROLLED_BACK
 
     # medium has no good effects, so a cluster that takes it keeps those that it has.
@@ -218,8 +219,11 @@ async def test_trouble_during_the_soak_halts_without_a_rollback_and_outlasts_rec
     assert "CrashLoopBackOff" in message(world, "c01", names.EFFECTS_APPLIED)
     pods.kubelet.crash_loop(None)
     await pods.rolled_out("c00")
+    # The controller's own record of the recovery comes after the pods'.
+    await pods.until(lambda: "readyAgainAt" in str(world.cluster("c00")))
     await set_policy(world, trialSoak="1s")
     await world.stays_quiet(2.5, kinds.HOSTED_CLUSTER)
+    assert "CrashLoopBackOff" in message(world, "c01", names.EFFECTS_APPLIED)
     assert (halted(world), pods.restarts()) == (["small"], [("c00", "kube-apiserver")])
 
 
