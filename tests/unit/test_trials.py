@@ -49,6 +49,14 @@ def test_a_resize_that_only_halted_effects_make_a_growth_names_the_halt():
     assert "run `sizing retry medium`" in world.decision("b").resize.waits[0].message
 
 
+def test_a_typo_in_the_old_size_is_not_blamed_on_the_new_size_s_halt_alone():
+    world = VirtualPods(None, **three_sizes()).running("a", "b", nodes=500).wait(SOAK)
+    world.scale("a", 50).wait(3600).get_stuck("a").wait(DEADLINE).finish("a")
+    world.configure(**three_sizes(large="3200Mi")).scale("b", 50)
+    assert (world.size("b"), world.waits("b")) == ("large", "SizeOrderUntried")
+    assert "Check the requests of both sizes" in world.decision("b").resize.waits[0].message
+
+
 def test_an_old_trial_on_an_unhealthy_cluster_blocks_nobody_after_the_ledger_is_lost():
     world = VirtualPods(None, **three_sizes()).running("m", "n", nodes=50).running("s")
     world.configure(**three_sizes(medium="9Gi")).finish("m").wait(SOAK).finish("n").wait(3 * 86400)

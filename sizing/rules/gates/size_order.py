@@ -7,6 +7,7 @@ from sizing.model.policy import Policy
 from sizing.rules.outcomes import describe_halt
 
 _REASON = "SizeOrderUntried"
+_CHECK_BOTH = "Check the requests of both sizes."
 
 
 def untried_size_order(
@@ -21,8 +22,8 @@ def untried_size_order(
         return None
     if not change.effects and (halted := fleet.halted(new.name, new.effects_digest)):
         # It would change only the label now, and could shrink with no delay after a repair.
-        message = f"Only halted effects rank {new.name} above {old.name}, so this may be a shrink."
-        return Wait(_REASON, f"{message} {describe_halt(halted)}")
+        message = f"Unproven effects rank {new.name} above {old.name}, so this may be a shrink."
+        return Wait(_REASON, f"{message} {_CHECK_BOTH} {describe_halt(halted)}")
     carried = fleet.outcomes.get((new.name, change.effects))
     gets = config.reader.api_server_memory(
         carried.values if carried and carried.good else new.effects
@@ -31,6 +32,6 @@ def untried_size_order(
         return None
     message = (
         f"An edit that has not passed a trial ranks {new.name} above {old.name}, yet this resize "
-        "could give the API server less memory than before. Check the requests of both sizes."
+        f"could give the API server less memory than before. {_CHECK_BOTH}"
     )
     return Wait(_REASON, message)
