@@ -118,15 +118,12 @@ class OutcomeKeeper:
     def _store_failures(self, config: Config, now: float) -> None:
         if not self._new_failures:
             return
-        known = _by_key(self._ledger.outcomes)
-        in_use = rules.in_use(known, config)
+        in_use = rules.in_use(_by_key(self._ledger.outcomes), config)
         self._ledger.add_outcomes(
             *(
                 rules.failed(*effects, failure)
                 for effects, failure in self._new_failures.values()
-                if effects in in_use
-                and failure.at <= now + CLOCK_SKEW_SECONDS
-                and not rules.has_failure(known.get(effects), failure)
+                if effects in in_use and failure.at <= now + CLOCK_SKEW_SECONDS
             )
         )
         self._new_failures.clear()

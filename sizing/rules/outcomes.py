@@ -33,12 +33,6 @@ def failed(size: str, digest: str, failure: Failure) -> Outcomes:
     return Outcomes(size=size, digest=digest, failures=(failure,))
 
 
-def has_failure(outcomes: Outcomes | None, failure: Failure) -> bool:
-    """With any cause. The first one stays, as a cluster that recovers shows less and less of it."""
-    stored = outcomes.failures if outcomes else ()
-    return any(each.model_copy(update={"cause": failure.cause}) == failure for each in stored)
-
-
 def cleared(outcomes: Outcomes) -> Outcomes:
     """Ends its halt, and lets the clusters on which it failed try again."""
     last = max((failure.at for failure in outcomes.failures), default=0)
@@ -67,7 +61,9 @@ def _combined(one: Outcomes, other: Outcomes) -> Outcomes:
     first: dict[str, Failure] = {}
     for failure in sorted((*one.failures, *other.failures), key=_order):
         if failure.at > cleared_at:
-            first.setdefault(failure.uid, failure)
+            kept = first.setdefault(failure.uid, failure)
+            if failure.at == kept.at:
+                first[failure.uid] = _with_fullest_cause(kept, failure)
     failures = sorted(first.values(), key=_order)[-_MOST_FAILURES:]
     counted = [failure for failure in failures if failure.counts]
     halts = len(counted) >= FAILURES_THAT_HALT or any(failure.trial for failure in counted)
@@ -86,8 +82,14 @@ def _combined(one: Outcomes, other: Outcomes) -> Outcomes:
     )
 
 
-def _order(failure: Failure) -> tuple[int, str, bool, str]:
-    return failure.at, failure.uid, not failure.trial, failure.cause
+def _with_fullest_cause(kept: Failure, again: Failure) -> Failure:
+    """A cluster that recovers shows less of the cause: its pods are Ready before it is healthy."""
+    cause = max(kept.cause, again.cause, key=lambda text: (len(text), text))
+    return kept if cause == kept.cause else kept.model_copy(update={"cause": cause})
+
+
+def _order(failure: Failure) -> tuple[int, str, bool, bool]:
+    return failure.at, failure.uid, not failure.trial, not failure.counts
 
 
 def _recency(each: Outcomes) -> tuple[int, str, str]:

@@ -1,12 +1,16 @@
 """Changes are followed to their pods: the bound, the trial, the halt and the rollback."""
 
+from itertools import permutations
+
 import pytest
 
 from sizing.engine import events as e
 from sizing.engine.forecast import forecast
+from sizing.model.ledger import Failure
 from sizing.model.values import replace
 from sizing.model.workload import PodRequests
 from sizing.model.writes import SetConditions, SetEffects, SetLabel, SetRecord
+from sizing.rules.outcomes import failed, merge
 from sizing.sandbox.samples import API_SERVER_REQUEST, api_server_memory
 from sizing_api import names
 from tests.unit.virtual import START, Crash
@@ -29,6 +33,11 @@ def failed_trial(policy=None, **config):
     world = fleet(policy=policy, **config).configure(**sizes("60Gi"))
     world.troubles = {"kube-apiserver": "kube-apiserver-x is Unschedulable"}
     return world.get_stuck("a").wait(DEADLINE)
+
+
+def crash_loop(world, name):
+    world.troubles = {"kube-apiserver": "kube-apiserver-x is in CrashLoopBackOff"}
+    return world.show(name, ready=2).set_condition(name, names.DEGRADED, True).wait(300)
 
 
 def test_the_condition_is_false_from_before_the_write_until_the_pods_are_ready():
@@ -145,16 +154,32 @@ def test_trouble_after_the_change_halts_without_a_rollback():
 
 
 @pytest.mark.parametrize("restarted", [False, True])
-def test_a_halt_keeps_its_first_cause_while_the_cluster_recovers(restarted):
-    world = fleet().configure(**sizes("4Gi")).finish("a").wait(10)
-    world.troubles = {"kube-apiserver": "kube-apiserver-x is in CrashLoopBackOff"}
-    world.show("a", ready=2).set_condition("a", names.DEGRADED, True).wait(300)
+def test_a_halt_keeps_its_cause_while_the_cluster_recovers(restarted):
+    world = crash_loop(fleet().configure(**sizes("4Gi")).finish("a").wait(10), "a")
     halt = world.condition("b", names.EFFECTS_APPLIED)["message"]
     assert "CrashLoopBackOff" in halt
 
     # The pods are Ready before HyperShift clears Degraded.
     world = (world.restart() if restarted else world).finish("a").bring_up("a")
     assert world.restart().condition("b", names.EFFECTS_APPLIED)["message"] == halt
+
+
+def test_a_halt_by_two_clusters_keeps_the_cause_of_the_one_that_is_recovering():
+    world = fleet().configure(**sizes("4Gi")).finish("a").wait(SOAK).finish("b", "c").wait(10)
+    crash_loop(crash_loop(world, "a").finish("a"), "b")
+    (halt,) = (each for each in world.ledger.effects if each.halted)
+    assert ["CrashLoopBackOff" in failure.cause for failure in halt.failures] == [True, True]
+
+
+def test_two_controllers_reports_of_one_failure_merge_to_the_pod_s_cause_in_any_order():
+    def report(cause, trial):
+        return [failed("small", "d", Failure(uid="u", cluster="a", at=1, cause=cause, trial=trial))]
+
+    pod = "kube-apiserver: kube-apiserver-x is in CrashLoopBackOff"
+    reports = report(pod, False), report("it is Degraded", True), report("etcd: not Ready", False)
+    for copies in permutations(reports):
+        (merged,) = merge(*copies)
+        assert (merged.halted, [each.cause for each in merged.failures]) == (True, [pod])
 
 
 def test_an_etcd_member_that_fails_during_the_soak_halts_though_no_condition_shows_it():
