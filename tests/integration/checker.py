@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime
 
-from sizing.sandbox.samples import conditions_of, size_of
+from sizing.sandbox.samples import API_SERVER_REQUEST, conditions_of, size_of
 from sizing_api import names
 from sizing_api.duration import Duration
 
@@ -55,6 +55,16 @@ def size_for(spec, nodes):
         if size["criteria"]["from"] <= nodes <= size["criteria"].get("to", nodes):
             return size["name"]
     return None
+
+
+def has_effects(cluster, spec):
+    """Whether it has a size, and the kube-apiserver memory that this size asks for, if any."""
+    size = next((each for each in spec["sizes"] if each["name"] == size_of(cluster)), None)
+    return size is not None and all(
+        f"memory={request['memory']}" in effects_of(cluster).get(API_SERVER_REQUEST, "")
+        for request in size.get("effects", {}).get("resourceRequests", ())
+        if request["containerName"] == "kube-apiserver" and "memory" in request
+    )
 
 
 def _seconds(spec, section, field, default):

@@ -7,10 +7,11 @@ from sizing.sandbox.autoscaler import is_unschedulable
 from sizing.sandbox.control_plane import COMPONENT_LABEL, is_rolled_out, namespace_of
 from sizing.sandbox.management import ManagementCluster
 from sizing.sandbox.nodes import ZONES, NodeSpec, is_ready
+from sizing.sandbox.samples import CONFIG_KEY
 from sizing.sandbox.watching import condition_of, key_of, version_of
 from sizing_api import kinds, names
 from sizing_api.key import Key
-from tests.integration.checker import effects_of
+from tests.integration.checker import has_effects
 from tests.integration.world import PATIENCE, eventually
 
 API_SERVER = "kube-apiserver"
@@ -63,13 +64,15 @@ class Pods(ManagementCluster):
         self.stop_copying(name)
         await self.world.add_cluster(name, nodes, spec=policy | (spec or {}), **metadata)
         if any(controller.running for controller in self.world.controllers):
-            await self.until(lambda: self._first_effects_decided(name), f"{name}'s first effects")
+            config = await self.world.read(kinds.CONFIG, CONFIG_KEY)
+            await self.until(lambda: self._has_first_effects(name, config), f"{name}'s effects")
         self.resume_copying(name)
 
-    def _first_effects_decided(self, name):
+    def _has_first_effects(self, name, config):
+        """Or says why it gets none."""
         cluster = self.caches[kinds.HOSTED_CLUSTER].objects.get(self.world.key(name))
         return cluster and (
-            effects_of(cluster)
+            has_effects(cluster, config["spec"])
             or condition_of(cluster, names.EFFECTS_APPLIED).get("status") == "False"
         )
 

@@ -96,6 +96,7 @@ async def test_a_busy_cluster_is_observed_grows_keeps_its_size_and_comes_down(po
     await set_load(world, mode="Act")
     await pods.runs("12Gi", busy)
     await pods.until(lambda: world.state(busy, names.ROLLED_OUT)[0] == "True")
+    await world.sized("medium", busy)
     assert controller.logs("resized")[0]["rule"] == "Load"
 
     controller.kill()

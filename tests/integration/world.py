@@ -18,7 +18,7 @@ from sizing.sandbox.server import write_kubeconfig
 from sizing_api import kinds, names
 from sizing_api.key import Key
 from sizing_api.kinds import Kind
-from tests.integration.checker import Checker, effects_of, size_for, true_condition
+from tests.integration.checker import Checker, effects_of, has_effects, size_for, true_condition
 from tests.integration.history import History
 from tests.integration.proxy import Proxy
 
@@ -289,6 +289,7 @@ class World(Samples):
             cluster = self.cluster(name)
             return (
                 (size_of(cluster), self.state(name, names.COMPUTED)) == (wanted, ("True", wanted))
+                and has_effects(cluster, spec)
                 and not true_condition(cluster, names.REQUIRED)
                 and not true_condition(cluster, names.PENDING)
                 and self.state(name, names.EFFECTS_APPLIED)[0] != "False"
