@@ -8,6 +8,7 @@ from datetime import datetime
 from sizing.sandbox.samples import API_SERVER_REQUEST, conditions_of, size_of
 from sizing_api import names
 from sizing_api.duration import Duration
+from sizing_api.quantity import Quantity
 
 PINS = {names.OVERRIDE, names.MIN_SIZE}
 # How much later than the controller our watch may see a change.
@@ -60,8 +61,9 @@ def size_for(spec, nodes):
 def has_effects(cluster, spec):
     """Whether it has a size, and the kube-apiserver memory that this size asks for, if any."""
     size = next((each for each in spec["sizes"] if each["name"] == size_of(cluster)), None)
+    written = effects_of(cluster).get(API_SERVER_REQUEST, "").split(",")
     return size is not None and all(
-        f"memory={request['memory']}" in effects_of(cluster).get(API_SERVER_REQUEST, "")
+        f"memory={Quantity.parse(request['memory'])}" in written
         for request in size.get("effects", {}).get("resourceRequests", ())
         if request["containerName"] == "kube-apiserver" and "memory" in request
     )
