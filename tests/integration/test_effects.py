@@ -180,11 +180,15 @@ async def test_a_bad_edit_halts_and_the_correction_reaches_its_victims_first(wor
     await world.configure(effects=effects("1Mi"), limit=10, window="1h")
     await world.scale(spared[0], 50)
     await has(world, spared[0], MEDIUM)
+    await world.sized("medium", spared[0])
     assert having(world, chosen, "2816Mi") == spared[1:]
 
     await world.configure(effects=effects("4Gi"), limit=10, window="1h")
     await eventually(lambda: having(world, chosen, "4Gi") == victims)
-    await world.stays_quiet()
+    for name in (survivor, *spared[1:]):
+        await eventually(lambda n=name: "reaches those first" in str(world.cluster(n)))
+    await world.stays_quiet(kind=kinds.HOSTED_CLUSTER)
+    assert having(world, chosen, "4Gi") == victims
     for name in victims:
         await world.set_health(name)
     await eventually(lambda: len(having(world, [survivor, *spared], "4Gi")) == 3)
