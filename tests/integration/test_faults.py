@@ -143,6 +143,7 @@ async def test_no_write_lands_on_a_cluster_that_changed_unseen(world, change):
         await world.patch(name, {"spec": {"pausedUntil": "true"}})
     else:
         await world.delete(kinds.HOSTED_CLUSTER, world.key(name))
+        await eventually(lambda: world.size(name) is None)
     if change == "replaced":
         await world.add_cluster(name, None, spec={"pausedUntil": "true"})
     await world.caught_up()
